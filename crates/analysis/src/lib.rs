@@ -1,0 +1,3 @@
+//! Statistics of measurements, as pure functions.
+//!
+//! Internal to Fathomer: this API may change in any release.

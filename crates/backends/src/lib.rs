@@ -1,0 +1,3 @@
+//! The worker protocol, process supervision and framework environments.
+//!
+//! Internal to Fathomer: this API may change in any release.

@@ -1,0 +1,3 @@
+//! Dataset readers and batches.
+//!
+//! Internal to Fathomer: this API may change in any release.

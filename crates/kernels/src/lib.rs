@@ -1,0 +1,3 @@
+//! Single-threaded SIMD loops, chosen at run time.
+//!
+//! Internal to Fathomer: this API may change in any release.

@@ -1,0 +1,153 @@
+//! Named host tensors and their safetensors files.
+//!
+//! Internal to Fathomer: this API may change in any release.
+
+mod file;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use file::{FileError, load, save};
+
+/// Tensors by name: a batch, a model's state or a worker's answer.
+pub type Tensors = BTreeMap<String, Tensor>;
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DType {
+    F32,
+    I64,
+    Bool,
+}
+
+impl DType {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::I64 => 8,
+            Self::Bool => 1,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F32 => "f32",
+            Self::I64 => "i64",
+            Self::Bool => "bool",
+        })
+    }
+}
+
+/// A tensor's elements, in row-major order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Elements {
+    F32(Vec<f32>),
+    I64(Vec<i64>),
+    Bool(Vec<bool>),
+}
+
+/// A dense tensor in host memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    shape: Vec<usize>,
+    elements: Elements,
+}
+
+impl Tensor {
+    /// # Panics
+    /// If the elements do not fill the shape.
+    pub fn new(shape: impl Into<Vec<usize>>, elements: Elements) -> Self {
+        let shape = shape.into();
+        let count = match &elements {
+            Elements::F32(values) => values.len(),
+            Elements::I64(values) => values.len(),
+            Elements::Bool(values) => values.len(),
+        };
+        assert_eq!(count, shape.iter().product::<usize>(), "elements must fill {shape:?}");
+        Self { shape, elements }
+    }
+
+    pub fn f32(shape: impl Into<Vec<usize>>, values: Vec<f32>) -> Self {
+        Self::new(shape, Elements::F32(values))
+    }
+
+    pub fn i64(shape: impl Into<Vec<usize>>, values: Vec<i64>) -> Self {
+        Self::new(shape, Elements::I64(values))
+    }
+
+    pub fn bool(shape: impl Into<Vec<usize>>, values: Vec<bool>) -> Self {
+        Self::new(shape, Elements::Bool(values))
+    }
+
+    pub fn scalar(value: f32) -> Self {
+        Self::f32([], vec![value])
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn dtype(&self) -> DType {
+        match self.elements {
+            Elements::F32(_) => DType::F32,
+            Elements::I64(_) => DType::I64,
+            Elements::Bool(_) => DType::Bool,
+        }
+    }
+
+    pub fn elements(&self) -> &Elements {
+        &self.elements
+    }
+
+    pub fn as_f32(&self) -> Option<&[f32]> {
+        match &self.elements {
+            Elements::F32(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    pub fn as_f32_mut(&mut self) -> Option<&mut [f32]> {
+        match &mut self.elements {
+            Elements::F32(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    pub fn as_i64(&self) -> Option<&[i64]> {
+        match &self.elements {
+            Elements::I64(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    /// The elements of any type as numbers, with `true` as 1.
+    pub fn to_f64(&self) -> Vec<f64> {
+        match &self.elements {
+            Elements::F32(values) => values.iter().map(|&v| f64::from(v)).collect(),
+            Elements::I64(values) => values.iter().map(|&v| v as f64).collect(),
+            Elements::Bool(values) => values.iter().map(|&v| f64::from(v)).collect(),
+        }
+    }
+
+    /// The elements as they lie in memory, for files and hashes.
+    pub fn bytes(&self) -> &[u8] {
+        match &self.elements {
+            Elements::F32(values) => bytemuck::cast_slice(values),
+            Elements::I64(values) => bytemuck::cast_slice(values),
+            Elements::Bool(values) => bytemuck::cast_slice(values),
+        }
+    }
+}

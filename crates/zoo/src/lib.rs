@@ -1,0 +1,3 @@
+//! The reference workloads.
+//!
+//! Internal to Fathomer: this API may change in any release.
