@@ -1,3 +1,13 @@
-//! Statistics of measurements, as pure functions.
-//!
-//! Internal to Fathomer: this API may change in any release.
+//! Statistics of measurements, as pure functions. This Rust API is internal.
+
+mod comparison;
+mod interval;
+mod quantile;
+mod speedup;
+mod summary;
+
+pub use comparison::{Comparison, comparisons, lineups};
+pub use interval::{Interval, t_critical_95, t_interval_95};
+pub use quantile::{median, quantile};
+pub use speedup::{SAME_WITHIN, Speedup, Verdict, paired_log_ratio, speedup};
+pub use summary::{median_over_rounds, round_median_ms, summarise, turn_median_ms};

@@ -1,3 +1,18 @@
-//! The versioned record and its store.
+//! The versioned record of a measurement, and the folder that stores records.
 //!
-//! Internal to Fathomer: this API may change in any release.
+//! The stored format is public and described in `docs/results.md`. This Rust API is internal.
+
+mod check;
+mod float;
+mod machine;
+mod record;
+mod store;
+mod timing;
+
+pub use check::{Check, Mismatch, TensorCheck};
+pub use machine::Machine;
+pub use record::{
+    DataInfo, Experiment, FORMAT, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task, new_id,
+};
+pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
+pub use timing::{Round, Timing, Turn};

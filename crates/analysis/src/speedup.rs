@@ -1,0 +1,85 @@
+//! How much faster one contender is than another, and how sure that is.
+
+use std::collections::HashMap;
+
+use fathomer_results::{Round, Timing, Turn};
+use serde::Serialize;
+
+use crate::quantile::midmean;
+use crate::{round_median_ms, t_interval_95, turn_median_ms};
+
+/// Differences within this fraction count as none.
+pub const SAME_WITHIN: f64 = 0.03;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Faster,
+    Slower,
+    Same,
+    Unclear,
+}
+
+impl Verdict {
+    /// The verdict on a speed-up whose interval runs from `low` to `high`.
+    pub fn of(low: f64, high: f64) -> Self {
+        if low >= 1.0 - SAME_WITHIN && high <= 1.0 + SAME_WITHIN {
+            Self::Same
+        } else if low > 1.0 {
+            Self::Faster
+        } else if high < 1.0 {
+            Self::Slower
+        } else {
+            Self::Unclear
+        }
+    }
+}
+
+/// The baseline's time ÷ the contender's, with its 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Speedup {
+    #[serde(rename = "speedup")]
+    pub ratio: f64,
+    pub low: f64,
+    pub high: f64,
+    pub verdict: Verdict,
+    /// The rounds that both contenders finished.
+    pub rounds: usize,
+}
+
+/// Compares two contenders of one lineup. It takes at least two rounds in common.
+pub fn speedup(baseline: &Timing, contender: &Timing) -> Option<Speedup> {
+    let interleaved = baseline.interleaved && contender.interleaved;
+    let log_ratio_of = if interleaved { paired_log_ratio } else { unpaired_log_ratio };
+    let rounds = baseline.rounds.iter().zip(&contender.rounds);
+    let log_ratios: Vec<f64> = rounds.filter_map(|(a, b)| log_ratio_of(a, b)).collect();
+    let interval = t_interval_95(&log_ratios)?;
+    let (low, high) = (interval.low.exp(), interval.high.exp());
+    Some(Speedup {
+        ratio: interval.mean.exp(),
+        low,
+        high,
+        verdict: Verdict::of(low, high),
+        rounds: log_ratios.len(),
+    })
+}
+
+/// ln(baseline's time ÷ contender's) in one round of interleaved turns.
+///
+/// Turns of one cycle lie close in time, so the machine's speed cancels in their ratio. The few
+/// cycles in which it changed are outliers on either side, which the midmean discards.
+pub fn paired_log_ratio(baseline: &Round, contender: &Round) -> Option<f64> {
+    let by_cycle: HashMap<usize, &Turn> = contender.turns.iter().map(|t| (t.cycle, t)).collect();
+    midmean(baseline.turns.iter().filter_map(|turn| {
+        log_ratio(turn_median_ms(turn)?, turn_median_ms(by_cycle.get(&turn.cycle)?)?)
+    }))
+}
+
+fn unpaired_log_ratio(baseline: &Round, contender: &Round) -> Option<f64> {
+    log_ratio(round_median_ms(baseline)?, round_median_ms(contender)?)
+}
+
+/// A time of zero is a clock that failed, and says nothing.
+fn log_ratio(baseline_ms: f64, contender_ms: f64) -> Option<f64> {
+    Some((baseline_ms / contender_ms).ln()).filter(|ratio| ratio.is_finite())
+}

@@ -1,0 +1,218 @@
+//! One contender's result on one task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Check, Machine, Timing};
+
+/// The stored format's version. Adding a field or an experiment does not raise it.
+pub const FORMAT: u32 = 1;
+
+/// A random identifier that no other machine will draw.
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// Everything known about one contender on one task. Start from [`Record::new`].
+///
+/// Each experiment fills its own optional section (`timing` for `run`), so a new experiment adds
+/// fields and changes none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    pub id: String,
+    pub experiment: Experiment,
+    /// RFC 3339, in UTC, so that text order is time order.
+    pub created: String,
+    pub fathomer_version: String,
+    #[serde(flatten)]
+    pub task: Task,
+    /// The contender as typed, options included.
+    pub backend: String,
+    pub status: Status,
+    /// Why the status is not `ok`, in one sentence.
+    pub reason: Option<String>,
+    /// The end of the worker's log, kept when something went wrong.
+    pub log_tail: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+
+    // Headline figures. `fathomer_analysis::summarise` derives them from `timing` and `check`.
+    pub step_ms: Option<f64>,
+    pub first_step_s: Option<f64>,
+    pub peak_memory_bytes: Option<u64>,
+    pub checked_against: Option<String>,
+
+    /// The words of the command that repeats this measurement, starting with `fathomer`.
+    #[serde(default)]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub machine: Machine,
+    /// Versions of the framework and of what it stands on, by name.
+    #[serde(default)]
+    pub versions: BTreeMap<String, String>,
+    /// Every setting in force in the worker, defaults included.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+    pub model: Option<ModelInfo>,
+    pub data: Option<DataInfo>,
+    pub lineup: Option<Lineup>,
+    /// Absent when no check ran to its end.
+    pub check: Option<Check>,
+    /// The generated code that was checked and timed.
+    #[serde(default)]
+    pub source: Vec<SourceFile>,
+    pub timing: Option<Timing>,
+}
+
+impl Record {
+    /// An `ok` record of `run`, stamped now, with nothing measured yet.
+    pub fn new(task: Task, backend: impl Into<String>, machine: Machine) -> Self {
+        Self {
+            format: FORMAT,
+            id: new_id(),
+            experiment: Experiment::Run,
+            created: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            fathomer_version: env!("CARGO_PKG_VERSION").to_owned(),
+            task,
+            backend: backend.into(),
+            status: Status::Ok,
+            reason: None,
+            log_tail: None,
+            warnings: Vec::new(),
+            step_ms: None,
+            first_step_s: None,
+            peak_memory_bytes: None,
+            checked_against: None,
+            command: Vec::new(),
+            machine,
+            versions: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            model: None,
+            data: None,
+            lineup: None,
+            check: None,
+            source: Vec::new(),
+            timing: None,
+        }
+    }
+
+    /// The timing, if it may be ranked: only an `ok` record's may.
+    pub fn ranked_timing(&self) -> Option<&Timing> {
+        self.timing.as_ref().filter(|_| self.status == Status::Ok)
+    }
+}
+
+/// The command that made a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Experiment {
+    Run,
+}
+
+/// What was asked for. Contenders are compared only on equal tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Task {
+    pub workload: String,
+    pub mode: Mode,
+    pub batch: usize,
+    pub threads: usize,
+    pub precision: String,
+    pub device: String,
+    pub seed: u64,
+    /// The values of `--set`.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
+    /// Sizes of the model's named dimensions other than the batch.
+    #[serde(default)]
+    pub dims: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Train,
+    Infer,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Train => "train",
+            Self::Infer => "infer",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// It computes something other than the reference does.
+    Mismatch,
+    /// The backend says that it cannot do this task.
+    Unsupported,
+    Failed,
+    Timeout,
+    /// Its loss or outputs stopped being finite.
+    Diverged,
+}
+
+impl Status {
+    /// Whether the measurement went wrong. A backend that declines a task has not.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Ok | Self::Unsupported)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Mismatch => "mismatch",
+            Self::Unsupported => "unsupported",
+            Self::Failed => "failed",
+            Self::Timeout => "timeout",
+            Self::Diverged => "diverged",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    /// SHA-256 of the model's definition, in hexadecimal.
+    pub hash: String,
+    pub parameters: u64,
+    /// Floating-point operations in one step of the task's mode and batch.
+    pub flops_per_step: u64,
+    /// SHA-256 of the weights given with `--weights`; absent when they were drawn from the seed.
+    pub weights_hash: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataInfo {
+    /// The dataset's name; for generated batches, that of the dataset whose shape they have.
+    pub name: String,
+    pub generated: bool,
+    /// SHA-256 of the batches that the contender was given, in hexadecimal.
+    pub hash: String,
+}
+
+/// A record's place among the contenders that were measured together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lineup {
+    /// Shared by the records of one comparison; from [`new_id`].
+    pub id: String,
+    /// The index in `--on`. Position 0 is the baseline.
+    pub position: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
