@@ -1,0 +1,34 @@
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+pub(crate) const DOWNLOAD_AGAIN: &str = "download the dataset again";
+
+#[derive(Debug, thiserror::Error)]
+pub enum DataError {
+    #[error("cannot read {}: {cause}; check the path and its permissions", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("found no {dataset} in {}; give the path of {expected}", path.display())]
+    NotFound { dataset: &'static str, path: PathBuf, expected: &'static str },
+    #[error("{} and {} could both be meant; give the path of one, or remove the other",
+        first.display(), second.display())]
+    Ambiguous { first: PathBuf, second: PathBuf },
+    #[error("{}: {cause}; {remedy}", path.display())]
+    Invalid { path: PathBuf, cause: String, remedy: &'static str },
+    #[error("`{name}` is {value}; it must be from {} to {}", range.start(), range.end())]
+    Setting { name: &'static str, value: usize, range: RangeInclusive<usize> },
+}
+
+impl DataError {
+    pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Self {
+        Self::Unreadable { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn invalid(path: &Path, cause: impl Into<String>, remedy: &'static str) -> Self {
+        Self::Invalid { path: path.to_owned(), cause: cause.into(), remedy }
+    }
+
+    pub(crate) fn damaged(path: &Path, cause: impl Into<String>) -> Self {
+        Self::invalid(path, cause, DOWNLOAD_AGAIN)
+    }
+}
