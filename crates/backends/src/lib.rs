@@ -2,4 +2,22 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
+pub mod channel;
+mod contender;
+mod discovery;
+mod host;
+mod install;
+mod options;
 pub mod protocol;
+mod python;
+mod scratch;
+mod system;
+mod worker;
+
+pub use contender::Contender;
+pub use discovery::{BackendStatus, Backends, ContenderError};
+pub use host::Host;
+pub use install::InstallError;
+pub use scratch::Scratch;
+pub use system::{available_memory_bytes, available_threads};
+pub use worker::{Fault, FaultKind, Limits, Worker};

@@ -41,8 +41,12 @@ pub enum Reply {
     },
     Timed(Timed),
     /// The request is sound, but this backend cannot do it.
-    Unsupported { reason: String },
-    Error { message: String },
+    Unsupported {
+        reason: String,
+    },
+    Error {
+        message: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,142 @@
+//! Reads `NAME[:option=value…]` and holds it to what the backend allows.
+
+use std::collections::BTreeMap;
+
+pub type Options = BTreeMap<String, String>;
+
+pub enum Values {
+    OneOf(Vec<String>),
+    Percent,
+    Any,
+}
+
+pub type Allowed = BTreeMap<String, Values>;
+
+const MAX_PERCENT: f64 = 1000.0;
+
+pub fn native() -> Allowed {
+    allowed([
+        ("passes", one_of(&["on", "off"])),
+        ("fuse", one_of(&["on", "off"])),
+        ("isa", one_of(&["avx512", "avx2", "neon", "scalar"])),
+        ("handicap", Values::Percent),
+    ])
+}
+
+pub fn torch() -> Allowed {
+    allowed([
+        ("compile", one_of(&["on", "off"])),
+        ("layout", one_of(&["auto", "channels_first", "channels_last"])),
+        ("python", Values::Any),
+        ("source", Values::Any),
+    ])
+}
+
+/// From the options in a worker's hello.
+pub fn declared(options: &BTreeMap<String, Vec<String>>) -> Allowed {
+    let values =
+        |list: &[String]| if list.is_empty() { Values::Any } else { Values::OneOf(list.into()) };
+    options.iter().map(|(name, list)| (name.clone(), values(list))).collect()
+}
+
+fn allowed<const N: usize>(options: [(&str, Values); N]) -> Allowed {
+    options.into_iter().map(|(name, values)| (name.to_owned(), values)).collect()
+}
+
+fn one_of(values: &[&str]) -> Values {
+    Values::OneOf(values.iter().map(|&value| value.to_owned()).collect())
+}
+
+pub fn parse(typed: &str) -> Result<(&str, Options), String> {
+    let mut parts = typed.split(':');
+    let name = parts.next().unwrap_or_default();
+    if name.contains('=') {
+        return Err(
+            "options follow a backend and a colon, as in `torch:compile=on:layout=auto`".into()
+        );
+    }
+    let mut options = Options::new();
+    for part in parts {
+        let (key, value) = part
+            .split_once('=')
+            .filter(|(key, value)| !key.is_empty() && !value.is_empty())
+            .ok_or_else(|| format!("`{part}` is not of the form `option=value`"))?;
+        if options.insert(key.to_owned(), value.to_owned()).is_some() {
+            return Err(format!(
+                "`{key}` is given twice; to compare values, name the backend twice"
+            ));
+        }
+    }
+    Ok((name, options))
+}
+
+pub fn validate(options: &Options, allowed: &Allowed) -> Result<(), String> {
+    for (key, value) in options {
+        let is_percent =
+            || value.parse().is_ok_and(|percent| (0.0..=MAX_PERCENT).contains(&percent));
+        match allowed.get(key) {
+            None => return Err(unknown("option", key, allowed.keys())),
+            Some(Values::OneOf(values)) if !values.contains(value) => {
+                return Err(unknown(&format!("`{key}` value"), value, values));
+            }
+            Some(Values::Percent) if !is_percent() => {
+                return Err(format!(
+                    "`{key}` is a number from 0 to {MAX_PERCENT}, as in `{key}=5`"
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Says that `word` is not among `known`, and suggests the nearest.
+pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+    let known: Vec<&str> = known.into_iter().map(String::as_str).collect();
+    if known.is_empty() {
+        return format!("there is no {what} `{word}`, nor any other");
+    }
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), name);
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let list = known.join(", ");
+    match nearest.filter(|name| likeness(name) >= 0.5) {
+        Some(name) => {
+            format!("there is no {what} `{word}`; did you mean `{name}`? (Known: {list}.)")
+        }
+        None => format!("there is no {what} `{word}`; choose from: {list}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(typed: &str, allowed: &Allowed) -> String {
+        parse(typed).and_then(|(_, options)| validate(&options, allowed)).unwrap_err()
+    }
+
+    #[test]
+    fn options_are_split_from_the_name() {
+        let (name, options) = parse("torch:python=a=b/python:compile=on").unwrap();
+        assert_eq!((name, options["python"].as_str(), options.len()), ("torch", "a=b/python", 2));
+        assert_eq!(validate(&options, &torch()), Ok(()));
+    }
+
+    #[test]
+    fn mistakes_get_a_remedy() {
+        for (typed, allowed, expected) in [
+            ("torch:compiel=on", torch(), "did you mean `compile`?"),
+            ("torch:layout=channel_last", torch(), "did you mean `channels_last`?"),
+            ("torch:compile=true", torch(), "choose from: on, off"),
+            ("torch:compile", torch(), "`option=value`"),
+            ("torch:compile=on:compile=off", torch(), "given twice"),
+            ("layout=auto", torch(), "options follow a backend"),
+            ("native:handicap=-5", native(), "from 0 to 1000"),
+            ("native:handicap=nan", native(), "from 0 to 1000"),
+            ("mine:a=b", Allowed::new(), "nor any other"),
+        ] {
+            let message = refusal(typed, &allowed);
+            assert!(message.contains(expected), "{typed}: {message}");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The one seam to the operating system: all that is special to Linux is in here.
+
+mod group;
+mod reaper;
+mod resources;
+
+pub(crate) use group::{Group, inherited_socket};
+pub(crate) use reaper::Reaper;
+pub use resources::{available_memory_bytes, available_threads, cpu_seconds, peak_memory_bytes};
+pub(crate) use resources::{has_gpu, is_executable};

@@ -1,0 +1,134 @@
+//! What this process may use, and what it has used.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io, mem};
+
+/// The smaller of this process's affinity and its cgroup's CPU quota.
+pub fn available_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Up to `count` of the CPUs that this process may use; always the same ones.
+pub(super) fn cpu_set(count: usize) -> io::Result<libc::cpu_set_t> {
+    // SAFETY: all zeroes is an empty set, the size passed is its own, and each index is inside it.
+    unsafe {
+        let mut set: libc::cpu_set_t = mem::zeroed();
+        if libc::sched_getaffinity(0, mem::size_of_val(&set), &mut set) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let allowed = (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set));
+        let chosen = whole_cores_first(allowed, |cpu| {
+            let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+            fs::read_to_string(path).unwrap_or_else(|_| cpu.to_string())
+        });
+        libc::CPU_ZERO(&mut set);
+        chosen.into_iter().take(count).for_each(|cpu| libc::CPU_SET(cpu, &mut set));
+        Ok(set)
+    }
+}
+
+/// One CPU of each core, then their siblings: two threads on one core are not two cores.
+fn whole_cores_first(cpus: impl Iterator<Item = usize>, core: fn(usize) -> String) -> Vec<usize> {
+    let mut taken = HashMap::new();
+    let mut ranked: Vec<(usize, usize)> = cpus
+        .map(|cpu| (*taken.entry(core(cpu)).and_modify(|n| *n += 1).or_insert(0), cpu))
+        .collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(_, cpu)| cpu).collect()
+}
+
+/// User and system time of all this process's threads.
+pub fn cpu_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place to write, and this clock always exists.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+/// This process's own peak resident memory, or 0 where that cannot be read.
+/// (`ru_maxrss` would inherit the parent's.)
+pub fn peak_memory_bytes() -> u64 {
+    field(Path::new("/proc/self/status"), "VmHWM:").map_or(0, |kibibytes| kibibytes * 1024)
+}
+
+/// How much more memory new processes can take, within the machine and any cgroup's limit.
+pub fn available_memory_bytes() -> Option<u64> {
+    let machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|k| k * 1024);
+    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    machine.into_iter().chain(cgroup_room(Path::new("/sys/fs/cgroup"), &membership)).min()
+}
+
+/// The page cache gives way, so only anonymous memory counts as used.
+fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
+    let rooms = membership.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (root, limit, used) = match controllers {
+            "" => (root.to_owned(), "memory.max", "anon"),
+            "memory" => (root.join("memory"), "memory.limit_in_bytes", "total_rss"),
+            _ => return None,
+        };
+        let room = |group: &Path| {
+            let folder = root.join(group);
+            let limit: u64 = fs::read_to_string(folder.join(limit)).ok()?.trim().parse().ok()?;
+            Some(limit.saturating_sub(field(&folder.join("memory.stat"), used).unwrap_or(0)))
+        };
+        Path::new(path.trim_start_matches('/')).ancestors().filter_map(room).min()
+    });
+    rooms.min()
+}
+
+/// The number after `name` in a file of `name number` lines.
+fn field(file: &Path, name: &str) -> Option<u64> {
+    fs::read_to_string(file).ok()?.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next() == Some(name)).then(|| words.next()?.parse().ok())?
+    })
+}
+
+/// Whether an NVIDIA GPU can be reached, directly or through WSL.
+pub fn has_gpu() -> bool {
+    ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so"].iter().any(|path| Path::new(path).exists())
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn siblings_come_last() {
+        assert_eq!(whole_cores_first(0..4, |cpu| (cpu / 2).to_string()), [0, 2, 1, 3]);
+        assert_eq!(whole_cores_first(0..4, |cpu| (cpu % 2).to_string()), [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn the_tightest_cgroup_above_us_decides() {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in [
+            ("pod/job/memory.max", "max\n"),
+            ("pod/memory.max", "1000\n"),
+            ("pod/memory.stat", "anon_thp 7\nanon 300\nfile 600\n"),
+            ("memory/memory.limit_in_bytes", "500\n"),
+            ("memory/memory.stat", "total_rss 100\n"),
+        ] {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        assert_eq!(cgroup_room(root.path(), "0::/pod/job\n"), Some(700));
+        assert_eq!(cgroup_room(root.path(), "4:memory:/docker/abc\n1:cpu:/\n"), Some(400));
+        assert_eq!(cgroup_room(root.path(), "0::/elsewhere\n"), None);
+    }
+
+    #[test]
+    fn peak_memory_counts_what_was_touched() {
+        drop(std::hint::black_box(vec![1u8; 32 << 20]));
+        assert!((32 << 20..4 << 30).contains(&peak_memory_bytes()));
+    }
+}

@@ -1,0 +1,218 @@
+//! A supervised worker process, as typed calls.
+
+mod link;
+mod log;
+
+use std::time::Duration;
+
+use crate::Contender;
+use crate::protocol::{
+    self, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed, Update,
+};
+use link::Link;
+
+const START_DEADLINE: Duration = Duration::from_secs(60);
+const WORK_DEADLINE: Duration = Duration::from_secs(300);
+const COMPILE_DEADLINE: Duration = Duration::from_secs(1800);
+const TURN_GRACE_SECONDS: f64 = 60.0;
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
+
+/// Why a contender has no result. Its worker has been ended.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    /// The end of the worker's standard output and error.
+    pub log_tail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    Unsupported,
+    Failed,
+    Timeout,
+    /// A loss or an output was not finite.
+    Diverged,
+}
+
+impl Fault {
+    /// A failure with no worker's log to show.
+    pub fn failed(message: impl ToString) -> Self {
+        Self { kind: FaultKind::Failed, message: message.to_string(), log_tail: String::new() }
+    }
+}
+
+/// What a worker may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// It is confined to this many CPUs.
+    pub threads: usize,
+    /// Replaces the deadline of every phase.
+    pub timeout: Option<Duration>,
+}
+
+/// Dropping it kills the process and all its descendants.
+pub struct Worker {
+    link: Link,
+    hello: Hello,
+    timeout: Option<Duration>,
+    work_deadline: Duration,
+    slowest_step: Option<f64>,
+}
+
+impl Worker {
+    /// Starts the contender's process and waits for its hello.
+    pub fn start(contender: &Contender, limits: Limits) -> Result<Self, Fault> {
+        let phase = "starting";
+        let mut link =
+            Link::open(contender.command(limits.threads), limits.threads).map_err(|e| {
+                Fault::failed(format!("cannot start {}: {e}", contender.program().display()))
+            })?;
+        let hello = match link.receive(limits.timeout.unwrap_or(START_DEADLINE), phase)? {
+            Reply::Hello(hello) if hello.protocol == protocol::VERSION => hello,
+            Reply::Hello(Hello { protocol, .. }) => {
+                let cause = format!("it speaks version {protocol}, not {}", protocol::VERSION);
+                return Err(link.broke_protocol(phase, &cause));
+            }
+            other => return Err(refusal(&mut link, other, "hello", phase)),
+        };
+        let work_deadline = if contender.compiles() { COMPILE_DEADLINE } else { WORK_DEADLINE };
+        Ok(Self { link, hello, timeout: limits.timeout, work_deadline, slowest_step: None })
+    }
+
+    pub fn hello(&self) -> &Hello {
+        &self.hello
+    }
+
+    pub fn load(&mut self, job: Job) -> Result<Loaded, Fault> {
+        let Job::Model(model) = &job;
+        let lacks = |what: &str, wanted: &str, offered: &[String]| {
+            let reason = format!("it has no {what} `{wanted}` here, only {}", offered.join(", "));
+            offered.iter().all(|name| name != wanted).then_some(reason)
+        };
+        // `cuda:1` is a device of the kind `cuda`.
+        let device = model.device.split(':').next().unwrap_or_default();
+        if let Some(reason) = lacks("job", "model", &self.hello.jobs)
+            .or_else(|| lacks("device", device, &self.hello.devices))
+            .or_else(|| lacks("precision", &model.precision, &self.hello.precisions))
+        {
+            return Err(self.link.fault(FaultKind::Unsupported, reason));
+        }
+        let phase = "loading the model";
+        match self.ask(&Request::Load { job }, self.work_deadline, phase)? {
+            Reply::Loaded(loaded) => Ok(loaded),
+            other => Err(refusal(&mut self.link, other, "loaded", phase)),
+        }
+    }
+
+    pub fn inspect(&mut self, request: Inspect) -> Result<(), Fault> {
+        self.command(&Request::Inspect(request), "computing a checked pass")
+    }
+
+    pub fn update(&mut self, request: Update) -> Result<(), Fault> {
+        self.command(&Request::Update(request), "applying checked updates")
+    }
+
+    pub fn draw(&mut self, request: Draw) -> Result<(), Fault> {
+        self.command(&Request::Draw(request), "showing its random draws")
+    }
+
+    /// Each step's loss, or none if the entry has no loss.
+    pub fn steps(&mut self, request: Steps) -> Result<Vec<f64>, Fault> {
+        let phase = "running checked steps";
+        match self.ask(&Request::Steps(request), self.work_deadline, phase)? {
+            Reply::Stepped { losses } => Ok(losses.into_iter().map(|loss| loss.0).collect()),
+            other => Err(refusal(&mut self.link, other, "stepped", phase)),
+        }
+    }
+
+    /// Gives as many steps as were asked for, each of a positive time and with a finite result.
+    pub fn time(&mut self, request: Time) -> Result<Timed, Fault> {
+        let phase = "being timed";
+        let deadline = self.slowest_step.map_or(self.work_deadline, |step| {
+            let expected = request.min_seconds + step * request.min_steps as f64;
+            Duration::try_from_secs_f64(TURN_GRACE_SECONDS + 10.0 * expected)
+                .unwrap_or(Duration::MAX)
+        });
+        let asked = std::time::Instant::now();
+        let timed = match self.ask(&Request::Time(request), deadline, phase)? {
+            Reply::Timed(timed) => timed,
+            other => return Err(refusal(&mut self.link, other, "timed", phase)),
+        };
+        if let Some(cause) = implausible(&request, &timed.step_seconds, asked.elapsed()) {
+            return Err(self.link.broke_protocol(phase, &cause));
+        }
+        let bad_loss = timed.loss.filter(|loss| !loss.0.is_finite());
+        if bad_loss.is_some() || !timed.finite {
+            let message = match bad_loss {
+                Some(loss) => format!("the loss became {} while it was timed", loss.0),
+                None => "an output was not finite while it was timed".to_owned(),
+            };
+            return Err(self.link.fault(FaultKind::Diverged, message));
+        }
+        self.slowest_step =
+            timed.step_seconds.iter().copied().chain(self.slowest_step).reduce(f64::max);
+        Ok(timed)
+    }
+
+    /// Stops the whole process group, and returns once none of its threads can run.
+    pub fn suspend(&mut self) -> Result<(), Fault> {
+        let result = self.link.group.suspend();
+        result.map_err(|e| {
+            self.link.fault(FaultKind::Failed, format!("cannot suspend the worker: {e}"))
+        })
+    }
+
+    pub fn resume(&mut self) -> Result<(), Fault> {
+        let result = self.link.group.resume();
+        result.map_err(|e| {
+            self.link.fault(FaultKind::Failed, format!("cannot resume the worker: {e}"))
+        })
+    }
+
+    /// The end of its standard output and error so far.
+    pub fn log_tail(&self) -> String {
+        self.link.log.tail()
+    }
+
+    fn command(&mut self, request: &Request, phase: &str) -> Result<(), Fault> {
+        match self.ask(request, self.work_deadline, phase)? {
+            Reply::Done => Ok(()),
+            other => Err(refusal(&mut self.link, other, "done", phase)),
+        }
+    }
+
+    fn ask(&mut self, request: &Request, deadline: Duration, phase: &str) -> Result<Reply, Fault> {
+        self.link.send(request, phase)?;
+        self.link.receive(self.timeout.unwrap_or(deadline), phase)
+    }
+}
+
+/// Why these cannot be the steps of `request`, if they cannot.
+fn implausible(request: &Time, steps: &[f64], waited: Duration) -> Option<String> {
+    let (count, total, waited) = (steps.len(), steps.iter().sum::<f64>(), waited.as_secs_f64());
+    if count < request.min_steps || count > request.max_steps {
+        let Time { min_steps, max_steps, .. } = request;
+        Some(format!("it timed {count} steps, not {min_steps} to {max_steps}"))
+    } else if steps.iter().any(|&seconds| seconds <= 0.0) {
+        Some("it gave a step no time".to_owned())
+    } else if total > waited * 1.1 + 0.05 {
+        Some(format!("its steps add up to {total:.3} s, but it answered in {waited:.3} s"))
+    } else {
+        None
+    }
+}
+
+/// The fault for any reply but the one that was due.
+fn refusal(link: &mut Link, reply: Reply, due: &str, phase: &str) -> Fault {
+    let shown = |text: &str| log::printable(&text.as_bytes()[..text.len().min(MAX_MESSAGE_BYTES)]);
+    match reply {
+        Reply::Unsupported { reason } => link.fault(FaultKind::Unsupported, shown(&reason)),
+        Reply::Error { message } => link.fault(
+            FaultKind::Failed,
+            format!("the worker failed while {phase}: {}", shown(&message)),
+        ),
+        _ => link.broke_protocol(phase, &format!("`{due}` was due, and it sent another message")),
+    }
+}

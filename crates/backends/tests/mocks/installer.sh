@@ -1,0 +1,21 @@
+#!/bin/sh
+# Stands in for `uv` and for Python. Files beside the link to it steer it.
+here=${0%/*}
+[ -f "$here/origin" ] && here=$(cat "$here/origin")
+installed=${0%/*}/installed
+for last; do :; done
+[ "$1" = -c ] || echo "${0##*/} $*" >> "$here/calls"
+
+case "$*" in
+    "venv "* | "-m venv "*)
+        mkdir -p "$last/bin" && echo "$here" > "$last/bin/origin" && ln -s "$0" "$last/bin/python" ;;
+    *download.pytorch.org*) [ ! -e "$here/cpu-index-down" ] ;;
+    "pip install "*) [ ! -e "$here/index-down" ] && echo > "${5%/*}/installed" ;;
+    "-m pip install "*) [ ! -e "$here/index-down" ] && echo > "$installed" ;;
+    "-c "*) if [ -e "$installed" ]; then echo "missing: $(cat "$installed")"; else echo "missing: torch"; fi ;;
+    "-m fathomer_worker.torch_worker")
+        [ -e "$here/broken-wheel" ] && { echo "ImportError: libtorch.so"; exit 1; }
+        echo '{"type":"hello","protocol":1,"name":"torch","versions":{"torch":"9.9"},"jobs":[],"devices":["cpu"],"precisions":[]}' >&3
+        read -r _ <&3 ;;
+    *) exit 2 ;;
+esac
