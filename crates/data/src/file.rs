@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::DataError;
 
@@ -80,7 +81,7 @@ impl File {
         DataError::damaged(&self.path, cause)
     }
 
-    /// The content as text, from UTF-8, UTF-16 or Latin-1. Byte-order marks are left in.
+    /// The content as composed text, from UTF-8, UTF-16 or Latin-1. Byte-order marks stay.
     pub fn text(&self) -> Result<Cow<'_, str>, DataError> {
         let text = match self.bytes[..] {
             [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => self.utf16(u16::from_le_bytes)?,
@@ -90,10 +91,10 @@ impl File {
                 Err(_) => self.bytes.iter().map(|&byte| char::from(byte)).collect(),
             },
         };
-        match text.contains('\0') {
-            true => Err(self.damaged("this is not text: it holds zero bytes")),
-            false => Ok(text),
+        if text.contains('\0') {
+            return Err(self.damaged("this is not text: it holds zero bytes"));
         }
+        Ok(if text.is_ascii() { text } else { text.nfc().collect() })
     }
 
     fn utf16(&self, unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, DataError> {

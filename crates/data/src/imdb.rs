@@ -1,8 +1,9 @@
 //! The Large Movie Review Dataset: one text file a review, in a folder for each label.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::path::Path;
+
+use foldhash::HashMap;
 
 use crate::dataset::Column;
 use crate::file::{File, for_each_word};

@@ -1,0 +1,7 @@
+//! The readers, on small datasets written in their publishers' formats.
+
+mod batches;
+mod fixtures;
+mod images;
+mod places;
+mod text;
