@@ -1,3 +1,14 @@
-//! Terminal tables and the HTML report.
+//! Records, written for people: terminal tables and one offline HTML page.
 //!
-//! Internal to Fathomer: this API may change in any release.
+//! Everything here is a pure function of its arguments. This Rust API is internal.
+
+mod contest;
+mod findings;
+mod html;
+mod terminal;
+mod text;
+pub mod units;
+
+pub use html::page;
+pub use terminal::{Align, Table, Terminal, run_summary};
+pub use text::{printable, printable_lines, shell_command};

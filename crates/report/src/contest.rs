@@ -1,0 +1,165 @@
+//! The contenders that were measured together, named and ready to show.
+
+use fathomer_analysis::{Speedup, Verdict, comparisons, lineups};
+use fathomer_results::{Machine, Mode, Record, Status, Task};
+
+use crate::printable;
+use crate::units::{self, NONE};
+
+pub struct Contest<'a> {
+    /// In the order of `--on`; never empty.
+    pub entries: Vec<Entry<'a>>,
+}
+
+pub struct Entry<'a> {
+    pub record: &'a Record,
+    /// The contender as typed, numbered if it was named twice.
+    pub label: String,
+    /// Against the contest's first entry.
+    pub speedup: Option<Speedup>,
+}
+
+impl<'a> Contest<'a> {
+    pub fn all(records: &'a [Record]) -> Vec<Self> {
+        lineups(records).iter().map(|lineup| Self::new(lineup)).collect()
+    }
+
+    fn new(lineup: &[&'a Record]) -> Self {
+        let comparisons = comparisons(lineup.iter().copied());
+        let entry = |(index, &record): (usize, &&'a Record)| {
+            let mut label = printable(&record.backend);
+            if lineup.iter().filter(|other| other.backend == record.backend).count() > 1 {
+                label += &format!(" #{}", index + 1);
+            }
+            let comparison = comparisons.iter().find(|comparison| comparison.record == record.id);
+            Entry { record, label, speedup: comparison.map(|comparison| comparison.speedup) }
+        };
+        Self { entries: lineup.iter().enumerate().map(entry).collect() }
+    }
+
+    pub fn first(&self) -> &Entry<'a> {
+        &self.entries[0]
+    }
+
+    pub fn task(&self) -> &'a Task {
+        &self.first().record.task
+    }
+
+    pub fn has_speedups(&self) -> bool {
+        self.entries.iter().any(|entry| entry.speedup.is_some())
+    }
+
+    /// `None` if no entry got as far as having data.
+    pub fn data_is_generated(&self) -> Option<bool> {
+        self.entries.iter().find_map(|entry| Some(entry.record.data.as_ref()?.generated))
+    }
+
+    /// `memnet, training`.
+    pub fn title(&self) -> String {
+        let activity = match self.task().mode {
+            Mode::Train => "training",
+            Mode::Infer => "inference",
+        };
+        format!("{}, {activity}", printable(&self.task().workload))
+    }
+
+    /// The task's settings as short phrases.
+    pub fn conditions(&self) -> Vec<String> {
+        let task = self.task();
+        let mut conditions = vec![
+            format!("batch {}", task.batch),
+            units::counted(task.threads, "thread"),
+            task.precision.clone(),
+            task.device.clone(),
+            format!("seed {}", task.seed),
+        ];
+        conditions.extend(task.set.iter().map(|(key, value)| format!("{key}={value}")));
+        conditions.extend(task.dims.iter().map(|(name, size)| format!("{name}={size}")));
+        conditions.iter().map(|condition| printable(condition)).collect()
+    }
+}
+
+/// For each contest, the conditions that tell it from the others of its title.
+pub fn distinctions(contests: &[&Contest]) -> Vec<Vec<String>> {
+    let mut shared = std::collections::HashMap::<String, Vec<String>>::new();
+    for contest in contests {
+        let own = contest.conditions();
+        shared.entry(contest.title()).or_insert_with(|| own.clone()).retain(|c| own.contains(c));
+    }
+    let distinction = |contest: &&Contest| {
+        let shared = &shared[&contest.title()];
+        contest.conditions().into_iter().filter(|condition| !shared.contains(condition)).collect()
+    };
+    contests.iter().map(distinction).collect()
+}
+
+impl Entry<'_> {
+    /// A headline figure, withheld unless the record may be ranked.
+    fn ranked<T>(&self, figure: Option<T>) -> Option<T> {
+        figure.filter(|_| self.record.status == Status::Ok)
+    }
+
+    pub fn step_ms(&self) -> Option<f64> {
+        self.ranked(self.record.step_ms).filter(|&ms| ms > 0.0)
+    }
+
+    pub fn memory_bytes(&self) -> Option<u64> {
+        self.ranked(self.record.peak_memory_bytes)
+    }
+
+    pub fn step(&self) -> String {
+        or_none(self.step_ms().map(units::milliseconds))
+    }
+
+    pub fn samples_per_second(&self) -> String {
+        let batch = self.record.task.batch as f64;
+        or_none(self.step_ms().map(|ms| units::three_digits(batch * 1e3 / ms)))
+    }
+
+    pub fn first_step(&self) -> String {
+        or_none(self.ranked(self.record.first_step_s).map(units::seconds))
+    }
+
+    pub fn memory(&self) -> String {
+        or_none(self.memory_bytes().map(units::bytes))
+    }
+
+    pub fn ratio(&self) -> String {
+        or_none(self.speedup.map(|speedup| units::ratio(speedup.ratio)))
+    }
+
+    /// The verdict, or the status that stands in its way; empty for a baseline or a lone entry.
+    pub fn outcome(&self) -> String {
+        match (self.record.status, self.speedup.map(|speedup| speedup.verdict)) {
+            (Status::Ok, None) => String::new(),
+            (Status::Ok, Some(Verdict::Faster)) => "faster".to_owned(),
+            (Status::Ok, Some(Verdict::Slower)) => "slower".to_owned(),
+            (Status::Ok, Some(Verdict::Same)) => "same".to_owned(),
+            (Status::Ok, Some(Verdict::Unclear)) => "unclear".to_owned(),
+            (status, _) => status.to_string(),
+        }
+    }
+
+    pub fn check(&self) -> &'static str {
+        match (&self.record.check, self.record.status) {
+            (_, Status::Mismatch) => "mismatch",
+            (None, _) => "not checked",
+            (Some(check), _) if check.mismatch.is_some() => "mismatch",
+            (Some(check), _) if check.self_checked => "self-checked",
+            (Some(_), _) => "checked",
+        }
+    }
+}
+
+pub fn or_none(figure: Option<String>) -> String {
+    figure.unwrap_or_else(|| NONE.to_owned())
+}
+
+/// `2 cores, 7.75 GiB, Debian 13`: all but the processor's name.
+pub fn machine_outline(machine: &Machine) -> String {
+    let mut parts = vec![units::counted(machine.cores, "core")];
+    parts.extend(machine.cpu_quota.map(|quota| format!("quota of {quota}")));
+    parts.extend(machine.memory_bytes.map(units::bytes));
+    parts.push(printable(&machine.os));
+    parts.join(", ")
+}

@@ -1,0 +1,110 @@
+//! What a contest shows, in plain sentences. The terminal and the page say the same words.
+
+use fathomer_analysis::{SAME_WITHIN, Speedup, Verdict};
+use fathomer_results::Status;
+
+use crate::contest::{Contest, Entry};
+use crate::{printable, units};
+
+pub const GENERATED_DATA: &str = "generated data";
+pub const GENERATED_DATA_MEANING: &str =
+    "seeded batches of the dataset's shape were used; --data DIR uses the real ones.";
+pub const SELF_CHECKED_MEANING: &str = "compared only with its own engine, optional passes off, so \
+    a fault in both would pass; adding another framework to --on checks it independently.";
+
+pub fn interval(speedup: &Speedup) -> String {
+    format!("{} to {}", units::ratio(speedup.low), units::ratio(speedup.high))
+}
+
+/// The entry's result in one sentence. A baseline has none: the others' sentences name it.
+pub fn sentence(contest: &Contest, entry: &Entry) -> Option<String> {
+    let label = &entry.label;
+    if entry.record.status != Status::Ok {
+        return Some(trouble(entry));
+    }
+    if let Some(speedup) = &entry.speedup {
+        return Some(ranking(label, &contest.first().label, speedup));
+    }
+    if std::ptr::eq(entry, contest.first()) && contest.has_speedups() {
+        return None;
+    }
+    Some(match entry.step_ms() {
+        Some(_) => {
+            let (step, rate) = (entry.step(), entry.samples_per_second());
+            format!("{label} takes {step} a step, or {rate} samples a second.")
+        }
+        None => format!("{label} has no timed steps."),
+    })
+}
+
+fn ranking(label: &str, baseline: &str, speedup: &Speedup) -> String {
+    let (ratio, interval) = (units::ratio(speedup.ratio), interval(speedup));
+    let band = SAME_WITHIN * 100.0;
+    let claim = match speedup.verdict {
+        Verdict::Faster => format!("{label} is faster than {baseline}"),
+        Verdict::Slower => format!("{label} is slower than {baseline}"),
+        Verdict::Same => format!("{label} is the same as {baseline} to within {band:.0}%"),
+        Verdict::Unclear => format!("It is unclear whether {label} is faster than {baseline}"),
+    };
+    format!("{claim}: {ratio} its speed (95% interval {interval}).")
+}
+
+fn trouble(entry: &Entry) -> String {
+    let record = entry.record;
+    let mismatch = record.check.as_ref().and_then(|check| check.mismatch.as_ref());
+    let what = match (record.status, mismatch) {
+        (Status::Mismatch, Some(mismatch)) => format!(
+            "computes something different and is not ranked. The first difference is {}, at {}",
+            mismatch.tensor, mismatch.place
+        ),
+        (Status::Mismatch, None) => "computes something different and is not ranked".to_owned(),
+        (Status::Unsupported, _) => "does not support this".to_owned(),
+        (Status::Timeout, _) => "ran out of time".to_owned(),
+        (Status::Diverged, _) => "diverged and is not ranked".to_owned(),
+        (Status::Failed | Status::Ok, _) => "failed".to_owned(),
+    };
+    let why = mismatch.map(|mismatch| &mismatch.detail).or(record.reason.as_ref());
+    let why = why.map_or(String::new(), |why| {
+        format!(": {}", why.split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.'))
+    });
+    printable(&format!("{} {what}{why}.", entry.label))
+}
+
+/// What a reader should know before trusting the contest's numbers.
+pub fn caveats(contest: &Contest) -> Vec<String> {
+    let timings: Vec<_> = contest.entries.iter().filter_map(|e| e.record.ranked_timing()).collect();
+    let mut caveats = Vec::new();
+    if timings.len() > 1 && !contest.has_speedups() {
+        caveats
+            .push("There is no ranking, since the first of --on has too few timed rounds.".into());
+    } else if timings.len() > 1 && timings.iter().any(|timing| !timing.interleaved) {
+        caveats.push("Contenders ran one at a time, which is noisier than taking turns.".into());
+    }
+    let rounds = timings.iter().map(|timing| timing.rounds.len()).max().unwrap_or(0);
+    let disturbed = (0..rounds).filter(|&round| is_disturbed(contest, round)).count();
+    if disturbed > 0 {
+        caveats.push(format!("The machine was disturbed in {disturbed} of {rounds} rounds."));
+    }
+    for Entry { record, label, .. } in &contest.entries {
+        let unchecked = record.check.as_ref().map_or(0, |check| check.unchecked.len());
+        if unchecked > 0 {
+            let tensors = units::counted(unchecked, "tensor");
+            caveats.push(format!("{label}: {tensors} too sensitive to rounding to be checked."));
+        }
+        for warning in &record.warnings {
+            let shared =
+                contest.entries.iter().all(|entry| entry.record.warnings.contains(warning));
+            let caveat =
+                printable(&if shared { warning.clone() } else { format!("{label}: {warning}") });
+            if !caveats.contains(&caveat) {
+                caveats.push(caveat);
+            }
+        }
+    }
+    caveats
+}
+
+pub fn is_disturbed(contest: &Contest, round: usize) -> bool {
+    let timings = contest.entries.iter().filter_map(|entry| entry.record.ranked_timing());
+    timings.filter_map(|timing| timing.rounds.get(round)).any(|round| round.disturbed)
+}

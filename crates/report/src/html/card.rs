@@ -1,0 +1,176 @@
+//! One result with its charts and table, and the runs that came before it.
+
+use fathomer_analysis::median_over_rounds;
+use maud::{Markup, html};
+
+use super::charts::{SpeedupAxis, bar};
+use super::layout::{Layout, MachineGroup, Series};
+use super::overview::outcome_badge;
+use super::{evidence, moment, samples};
+use crate::contest::{Contest, Entry, or_none};
+use crate::findings::{self, GENERATED_DATA};
+use crate::{shell_command, units};
+
+pub fn all(group: &MachineGroup, layout: &Layout) -> Markup {
+    let (detailed, brief): (Vec<&Series>, Vec<&Series>) =
+        group.series.iter().partition(|series| layout.is_detailed(series.latest()));
+    html! {
+        @for series in detailed { (card(series, layout)) }
+        @if !brief.is_empty() {
+            details.card {
+                summary { (units::counted(brief.len(), "older result")) ", in brief" }
+                @for series in brief {
+                    details {
+                        summary { (series.name) }
+                        div id=(series.anchor) { (conditions(series.latest())) (history(&series.runs)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn card(series: &Series, layout: &Layout) -> Markup {
+    let (latest, earlier) = (series.latest(), &series.runs[1..]);
+    html! {
+        article.card id=(series.anchor) {
+            h4 { (latest.title()) }
+            (conditions(latest))
+            (run(latest, layout))
+            @if !earlier.is_empty() {
+                details {
+                    summary { (units::counted(earlier.len(), "earlier run")) }
+                    (history(earlier))
+                    @for contest in earlier.iter().filter(|contest| layout.is_detailed(contest)) {
+                        details {
+                            summary { "The run of " (moment(&contest.first().record.created)) }
+                            (run(contest, layout))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn conditions(contest: &Contest) -> Markup {
+    html! {
+        p.conditions {
+            @for condition in contest.conditions() { span.tag { (condition) } }
+            @if let Some(generated) = contest.data_is_generated() {
+                span.tag { @if generated { (GENERATED_DATA) } @else { "real data" } }
+            }
+            time { (moment(&contest.first().record.created)) }
+        }
+    }
+}
+
+fn run(contest: &Contest, layout: &Layout) -> Markup {
+    let colours = layout.colours(contest);
+    let entries: Vec<(&Entry, &String)> = contest.entries.iter().zip(&colours).collect();
+    html! {
+        div.panels {
+            (bars("Step time", &entries, Entry::step_ms, Entry::step))
+            (speedups(contest))
+            (bars("Peak memory", &entries, |e| Some(e.memory_bytes()? as f64), Entry::memory))
+        }
+        (samples::chart(contest, &colours))
+        (table(&entries))
+        ul.caveats { @for caveat in findings::caveats(contest) { li { (caveat) } } }
+        @for entry in &contest.entries { (evidence::record(contest, entry, layout)) }
+    }
+}
+
+fn bars<'a>(
+    title: &str,
+    entries: &[(&Entry<'a>, &String)],
+    value: impl Fn(&Entry<'a>) -> Option<f64>,
+    text: impl Fn(&Entry<'a>) -> String,
+) -> Markup {
+    let longest = entries.iter().filter_map(|(entry, _)| value(entry)).fold(0.0, f64::max);
+    html! {
+        @if longest > 0.0 {
+            figure {
+                figcaption { (title) " " small { "less is better" } }
+                @for (entry, colour) in entries {
+                    @if let Some(value) = value(entry) {
+                        p.reading { span { (entry.label) } b { (text(entry)) } }
+                        (bar(value / longest, colour))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn speedups(contest: &Contest) -> Markup {
+    let axis = SpeedupAxis::spanning(contest.entries.iter().filter_map(|entry| entry.speedup));
+    html! {
+        @if let Some(axis) = axis {
+            figure {
+                figcaption { "Speed-up " small { "over " (contest.first().label) } }
+                @for entry in &contest.entries {
+                    @if let Some(speedup) = &entry.speedup {
+                        p.reading { span { (entry.label) } b { (entry.ratio()) } }
+                        (axis.interval(speedup, &entry.outcome()))
+                    }
+                }
+                (axis.ticks())
+            }
+        }
+    }
+}
+
+fn table(entries: &[(&Entry, &String)]) -> Markup {
+    let setup = |entry: &Entry| {
+        let timing = entry.record.ranked_timing()?;
+        median_over_rounds(timing, |round| Some(round.setup_s)).map(units::seconds)
+    };
+    html! {
+        div.scroll { table {
+            tr {
+                th.words { "Contender" } th { "Step" } th { "Samples/s" } th { "Set-up" }
+                th { "First step" } th { "Memory" } th { "Speed-up" } th { "95% interval" }
+                th.words { "Result" } th.words { "Check" }
+            }
+            @for (entry, colour) in entries {
+                tr {
+                    td.words { span.swatch.(colour) {} (entry.label) }
+                    td { (entry.step()) } td { (entry.samples_per_second()) }
+                    td { (or_none(setup(entry))) } td { (entry.first_step()) }
+                    (standing(entry))
+                }
+            }
+        } }
+    }
+}
+
+/// A row for each record, with enough to find its file and to repeat it.
+fn history(runs: &[&Contest]) -> Markup {
+    html! {
+        div.scroll { table {
+            tr {
+                th.words { "When" } th.words { "Contender" } th { "Step" } th { "Memory" }
+                th { "Speed-up" } th { "95% interval" } th.words { "Result" } th.words { "Check" }
+                th.words { "Record" } th.words { "Command" }
+            }
+            @for entry in runs.iter().flat_map(|contest| &contest.entries) {
+                tr {
+                    td.words { (moment(&entry.record.created)) } td.words { (entry.label) }
+                    td { (entry.step()) }
+                    (standing(entry))
+                    td.words { code { (crate::printable(&entry.record.id)) } }
+                    td.words { code { (shell_command(&entry.record.command)) } }
+                }
+            }
+        } }
+    }
+}
+
+fn standing(entry: &Entry) -> Markup {
+    html! {
+        td { (entry.memory()) } td { (entry.ratio()) }
+        td { (or_none(entry.speedup.as_ref().map(findings::interval))) }
+        td.words { (outcome_badge(entry)) } td.words { (entry.check()) }
+    }
+}

@@ -1,0 +1,157 @@
+//! The report: one page with no script and nothing to fetch. `maud` escapes all text.
+
+mod card;
+mod charts;
+mod evidence;
+mod layout;
+mod overview;
+mod samples;
+
+use fathomer_analysis::SAME_WITHIN;
+use fathomer_results::{Record, Skipped};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use self::layout::{Layout, MachineGroup};
+use crate::contest::{Contest, machine_outline};
+use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING};
+use crate::{printable, printable_lines, units};
+
+/// The page for these records, naming the files that could not be read.
+pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
+    let contests = Contest::all(records);
+    let layout = Layout::new(&contests);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "Fathomer report" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                (masthead(records, &layout))
+                main {
+                    (skipped_files(skipped))
+                    h2 { "Findings" }
+                    @if records.is_empty() {
+                        p { "There are no records yet. " code { "fathomer run" } " makes some." }
+                    }
+                    @for group in &layout.machines {
+                        (machine_heading(group))
+                        (overview::findings(group))
+                    }
+                    @if !records.is_empty() { h2 { "Evidence" } }
+                    @for group in &layout.machines {
+                        @if layout.machines.len() > 1 { (machine_heading(group)) }
+                        (card::all(group, &layout))
+                    }
+                    (sources(&layout))
+                    (method())
+                }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn masthead(records: &[Record], layout: &Layout) -> Markup {
+    let newest = records.iter().map(|record| &record.created).max();
+    html! {
+        header {
+            div {
+                h1 { "Fathomer" }
+                p { "One model, written for each framework, checked to compute the same, then timed." }
+                p.tally {
+                    (units::counted(records.len(), "record")) " from "
+                    (units::counted(layout.machines.len(), "machine"))
+                    @if let Some(newest) = newest { " · newest " (moment(newest)) }
+                }
+            }
+        }
+    }
+}
+
+fn machine_heading(group: &MachineGroup) -> Markup {
+    html! {
+        h3.machine { (printable(&group.machine.cpu)) " " span { (machine_outline(group.machine)) } }
+    }
+}
+
+fn skipped_files(skipped: &[Skipped]) -> Markup {
+    html! {
+        @if !skipped.is_empty() {
+            details.notice open[skipped.len() <= 5] {
+                summary { (units::counted(skipped.len(), "file")) " could not be used" }
+                ul { @for file in skipped { li { (printable(&file.to_string())) } } }
+            }
+        }
+    }
+}
+
+fn sources(layout: &Layout) -> Markup {
+    html! {
+        @if !layout.sources.is_empty() {
+            h2 { "The code that was checked and timed" }
+            @for (index, (record, file)) in layout.sources.iter().enumerate() {
+                details.source {
+                    summary {
+                        b { (printable(&record.task.workload)) } " for " (printable(&record.backend))
+                        " · " (printable(&file.name))
+                    }
+                    // Following a link to something inside a `details` opens it.
+                    pre id={ "source-" (index) } { (printable_lines(&file.text)) }
+                }
+            }
+        }
+    }
+}
+
+fn method() -> Markup {
+    html! {
+        h2 { "How to read this" }
+        dl.method {
+            div {
+                dt { "Speed-up" }
+                dd {
+                    "The baseline's time ÷ the contender's. Contenders take short turns in shuffled "
+                    "order, and turns close in time are compared. So it can differ a little from the "
+                    "ratio of the step times, which are medians."
+                }
+            }
+            div {
+                dt { "Verdict" }
+                dd {
+                    "From a 95% t-interval over rounds, each with fresh processes. " i { "Same" }
+                    " if it lies within ±" (format!("{:.0}", SAME_WITHIN * 100.0)) "%; else "
+                    i { "faster" } " or " i { "slower" } " if it excludes 1; else " i { "unclear" }
+                    ", which a larger --budget may settle."
+                }
+            }
+            div {
+                dt { "Check" }
+                dd {
+                    "Before timing, results are compared with a reference's from the same weights "
+                    "and batch. A mismatch is never ranked. " i { "Self-checked" } " means "
+                    (SELF_CHECKED_MEANING)
+                }
+            }
+            div {
+                dt { "Data and machines" }
+                dd {
+                    i { "Generated data" } " means that " (GENERATED_DATA_MEANING)
+                    " Runs made at different times or on different machines are never ranked "
+                    "against each other."
+                }
+            }
+        }
+    }
+}
+
+/// An RFC 3339 time in UTC, to the minute.
+fn moment(created: &str) -> String {
+    let minute = created.get(..16).filter(|_| created.ends_with('Z'));
+    printable(&minute.map_or(created.to_owned(), |minute| minute.replace('T', " ") + " UTC"))
+}

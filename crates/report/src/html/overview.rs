@@ -1,0 +1,76 @@
+//! The top of the page: a sentence for each result, beside its interval.
+
+use maud::{Markup, html};
+
+use super::charts::SpeedupAxis;
+use super::layout::{MachineGroup, Series, newest_first};
+use crate::contest::Entry;
+use crate::findings::{self, GENERATED_DATA};
+use crate::units;
+
+const SHOWN_SERIES: usize = 24;
+
+pub fn findings(group: &MachineGroup) -> Markup {
+    let mut shown: Vec<(usize, &Series)> = group.series.iter().enumerate().collect();
+    shown.sort_by_key(|(_, series)| newest_first(series.latest()));
+    shown.truncate(SHOWN_SERIES);
+    // What went wrong comes first.
+    shown.sort_by_key(|&(place, series)| {
+        (!series.latest().entries.iter().any(|entry| entry.record.status.is_failure()), place)
+    });
+    let entries = shown.iter().flat_map(|(_, series)| &series.latest().entries);
+    let axis = SpeedupAxis::spanning(entries.filter_map(|entry| entry.speedup));
+    html! {
+        div.findings.plotted[axis.is_some()] {
+            @for (_, series) in &shown {
+                @for entry in &series.latest().entries {
+                    @if let Some(sentence) = findings::sentence(series.latest(), entry) {
+                        div.finding {
+                            div {
+                                a href={ "#" (series.anchor) } { (series.name) }
+                                (qualifiers(series, entry))
+                                p { (sentence) }
+                            }
+                            @if let (Some(axis), Some(speedup)) = (&axis, &entry.speedup) {
+                                (axis.interval(speedup, &entry.outcome()))
+                            }
+                        }
+                    }
+                }
+            }
+            @if let Some(axis) = &axis {
+                div.finding.scale {
+                    small { "Speed-up over the baseline, with its 95% interval. The band is ±3%." }
+                    (axis.ticks())
+                }
+            }
+        }
+        @if group.series.len() > shown.len() {
+            p.aside {
+                "These are the " (shown.len()) " most recent of "
+                (units::counted(group.series.len(), "result")) ". All are listed below."
+            }
+        }
+    }
+}
+
+fn qualifiers(series: &Series, entry: &Entry) -> Markup {
+    let baseline = entry.speedup.map(|_| series.latest().first());
+    let timed = baseline.into_iter().chain([entry]).filter(|entry| entry.step_ms().is_some());
+    html! {
+        (outcome_badge(entry))
+        @if series.latest().data_is_generated() == Some(true) { span.tag { (GENERATED_DATA) } }
+        @for entry in timed.filter(|entry| entry.check() != "checked") {
+            span.tag { (entry.label) " " (entry.check()) }
+        }
+    }
+}
+
+pub fn outcome_badge(entry: &Entry) -> Markup {
+    let outcome = entry.outcome();
+    html! {
+        @if !outcome.is_empty() {
+            span.badge.(outcome).trouble[entry.record.status.is_failure()] { (outcome) }
+        }
+    }
+}

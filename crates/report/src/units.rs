@@ -1,0 +1,79 @@
+//! Numbers with their units, to the three digits that a measurement can support.
+
+/// What stands where there is no figure.
+pub(crate) const NONE: &str = "–";
+
+pub fn seconds(seconds: f64) -> String {
+    scaled(seconds * 1e6, 1000.0, &["µs", "ms", "s"])
+}
+
+pub(crate) fn milliseconds(milliseconds: f64) -> String {
+    seconds(milliseconds / 1e3)
+}
+
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB"])
+}
+
+pub(crate) fn flops(operations: f64) -> String {
+    scaled(operations / 1e3, 1000.0, &["kFLOP", "MFLOP", "GFLOP", "TFLOP"])
+}
+
+/// An exact count, with its thousands set apart.
+pub fn count(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        _ => format!("{},{:03}", self::count(count / 1000), count % 1000),
+    }
+}
+
+/// `1 round`, `5 rounds`.
+pub fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(number as u64), if number == 1 { "" } else { "s" })
+}
+
+/// A ratio, with an extra digit near 1, where a per cent decides the verdict.
+pub(crate) fn ratio(ratio: f64) -> String {
+    if (0.9..1.1).contains(&ratio) { format!("{ratio:.3}×") } else { three_digits(ratio) + "×" }
+}
+
+pub(crate) fn three_digits(value: f64) -> String {
+    // Rounding comes first, since it may carry into another digit.
+    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+    if !rounded.is_finite() || rounded <= 0.0 {
+        rounded.to_string()
+    } else if !(1e-6..1e15).contains(&rounded) {
+        format!("{rounded:.2e}")
+    } else if rounded >= 100.0 {
+        count(rounded as u64)
+    } else {
+        format!("{rounded:.*}", (2.0 - rounded.log10().floor()) as usize)
+    }
+}
+
+fn scaled(value: f64, step: f64, units: &[&str]) -> String {
+    match units {
+        [_, larger @ ..] if value >= 999.5 && !larger.is_empty() => {
+            scaled(value / step, step, larger)
+        }
+        _ => format!("{} {}", three_digits(value), units[0]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_keep_three_digits_across_unit_changes() {
+        assert_eq!(seconds(0.000_123_4), "123 µs");
+        assert_eq!(seconds(0.999_7), "1.00 s");
+        assert_eq!(milliseconds(9.996), "10.0 ms");
+        assert_eq!(seconds(12_345.0), "12,300 s");
+        assert_eq!(bytes(3 << 29), "1.50 GiB");
+        assert_eq!(flops(2.5e9), "2.50 GFLOP");
+        assert_eq!(count(3_041_092), "3,041,092");
+        assert_eq!([0.0456, 1.0234, 12.34].map(ratio), ["0.0456×", "1.023×", "12.3×"]);
+        assert_eq!([0.0, f64::NAN, 1e300].map(three_digits), ["0", "NaN", "1.00e300"]);
+    }
+}

@@ -1,0 +1,169 @@
+mod common;
+
+use common::{lineup, make_mismatch, saying};
+use fathomer_report::{Terminal, page, run_summary};
+use fathomer_results::{Record, SkipCause, Skipped, Status};
+
+fn summary(records: &[Record], width: usize) -> String {
+    run_summary(records, &Terminal { width, colour: false })
+}
+
+/// The terminal's text, unwrapped, and the page.
+fn both(records: &[Record]) -> [String; 2] {
+    [summary(records, 1000), page(records, &[])]
+}
+
+#[test]
+fn the_table_reads_as_documented() {
+    let text = summary(&lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]), 100);
+    let expected = "\
+workload  mode   batch  backend     step  samples/s   memory  check         speed-up  result
+autoenc   train     64  torch    8.00 ms      8,000  300 MiB  checked       baseline
+autoenc   train     64  native   4.00 ms     16,000  300 MiB  self-checked     2.00×  faster
+";
+    assert!(text.contains(expected), "{text}");
+}
+
+#[test]
+fn verdicts_and_qualifiers_are_said_in_words() {
+    let mut records =
+        lineup("autoenc", &[("torch", 8.0), ("native", 4.0), ("b", 10.0), ("c", 8.0)]);
+    records.extend(lineup("memnet", &[("native", 1.0), ("native", 1.0)]));
+    records[5].timing.as_mut().unwrap().rounds[0]
+        .turns
+        .iter_mut()
+        .for_each(|t| t.step_ns = vec![1_500_000]);
+    records[5].timing.as_mut().unwrap().rounds[0].disturbed = true;
+    for text in both(&records) {
+        for phrase in [
+            "native is faster than torch: 2.00× its speed (95% interval 2.00× to 2.00×).",
+            "b is slower than torch: 0.800× its speed",
+            "c is the same as torch to within 3%",
+            "It is unclear whether native #2 is faster than native #1",
+            "disturbed in 1 of 5 rounds",
+        ] {
+            assert!(text.contains(phrase), "{phrase} is not in {text}");
+        }
+    }
+    let [text, page] = both(&records);
+    assert!(
+        text.contains("generated data (autoenc, memnet)") && text.contains("self-checked (native)")
+    );
+    assert!(page.contains(">generated data<") && page.contains(">native self-checked<"));
+}
+
+#[test]
+fn a_mismatch_is_named_and_never_ranked() {
+    let mut records = lineup("autoenc", &[("native", 4.0), ("torch", 1.23)]);
+    make_mismatch(&mut records[1]);
+    for text in both(&records) {
+        assert!(text.contains("fc1.weight, at layer fc1: the gradient is off by 0.75."), "{text}");
+        assert!(!text.contains("1.23 ms") && !text.contains("is faster"), "{text}");
+    }
+}
+
+#[test]
+fn a_failure_shows_the_end_of_its_log() {
+    let mut records = lineup("autoenc", &[("torch", 1.0), ("a", 1.0), ("b", 2.0)]);
+    records[0].status = Status::Failed;
+    records[0].reason = Some("killed by signal 9".into());
+    records[0].log_tail = Some((0..50).map(|line| format!("line {line}.\n")).collect());
+    for text in both(&records) {
+        assert!(text.contains("torch failed: killed by signal 9.") && text.contains("line 49."));
+        assert!(text.contains("There is no ranking"), "{text}");
+    }
+    assert!(!summary(&records, 100).contains("line 0."));
+}
+
+#[test]
+fn the_points_of_a_sweep_are_told_apart() {
+    let mut records = lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]);
+    records.iter_mut().for_each(|record| record.task.threads = 1);
+    records.extend(lineup("autoenc", &[("torch", 5.0), ("native", 2.0)]));
+    for text in both(&records) {
+        assert!(text.contains("autoenc, training, 1 thread"), "{text}");
+        assert!(text.contains("autoenc, training, 2 threads"), "{text}");
+    }
+}
+
+#[test]
+fn no_line_is_wider_than_the_terminal() {
+    let records =
+        lineup("cifar-cnn", &[("torch:compile=on,layout=channels-last", 8.0), ("native", 4.0)]);
+    for width in 20..=120 {
+        let text = summary(&records, width);
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{width}: {text}");
+        assert!(text.contains("4.00") && text.contains("self-checked"), "{width}: {text}");
+    }
+}
+
+#[test]
+fn colour_is_optional() {
+    let records = lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]);
+    assert!(
+        run_summary(&records, &Terminal { width: 100, colour: true }).contains("\x1b[32mfaster")
+    );
+    assert!(!summary(&records, 100).contains('\x1b'));
+}
+
+#[test]
+fn users_text_stays_text() {
+    let records = saying("\"><script>x</script>\x1b[2J\u{202e}");
+    for text in both(&records) {
+        assert!(!text.contains(['\x1b', '\u{202e}']), "{text}");
+    }
+    let skipped = Skipped { path: "<script>.json".into(), cause: SkipCause::TooLarge };
+    let page = page(&records, &[skipped]);
+    assert!(
+        !page.contains("<script") && page.contains("&lt;script&gt;.json: it is over the limit")
+    );
+}
+
+#[test]
+fn the_page_fetches_nothing_and_its_links_lead_somewhere() {
+    let page = page(&lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]), &[]);
+    assert!(!["src=", "url(", "@import", "://"].iter().any(|sign| page.contains(sign)));
+    let links: Vec<&str> = page.split("href=\"").skip(1).collect();
+    assert_eq!(links.len(), 3);
+    for link in links {
+        let target = link.strip_prefix('#').unwrap().split('"').next().unwrap();
+        assert!(page.contains(&format!("id=\"{target}\"")), "{target}");
+    }
+    assert_eq!(page.matches("import torch").count(), 1);
+}
+
+#[test]
+fn machines_and_repeats_are_kept_apart_in_any_order() {
+    let mut records = Vec::new();
+    for (day, cpu, step_ms) in [(1, "Acme 9", 7.0), (2, "Acme 9", 5.0), (3, "Other", 3.0)] {
+        let mut run = lineup("autoenc", &[("native", step_ms)]);
+        (run[0].created, run[0].machine.cpu) = (format!("2026-01-0{day}T00:00:00Z"), cpu.into());
+        records.extend(run);
+    }
+    let forward = page(&records, &[]);
+    for phrase in ["from 2 machines", "takes 5.00 ms", "takes 3.00 ms", "1 earlier run"] {
+        assert!(forward.contains(phrase), "{phrase}");
+    }
+    assert!(!forward.contains("takes 7.00 ms"));
+    records.reverse();
+    assert_eq!(forward, page(&records, &[]));
+}
+
+#[test]
+fn thousands_of_records_make_a_small_page_that_lists_them_all() {
+    let runs = (0..1500).map(|run| lineup(&format!("w{}", run % 500), &[("a", 2.0), ("b", 1.0)]));
+    let records: Vec<Record> = runs.flatten().collect();
+    let page = page(&records, &[]);
+    assert!(page.len() < 4 << 20, "{} bytes", page.len());
+    assert!(records.iter().step_by(97).all(|record| page.contains(&record.id)));
+}
+
+#[test]
+fn empty_and_absurd_timings_draw_no_broken_chart() {
+    assert!(page(&[], &[]).contains("no records yet"));
+    let mut records = lineup("autoenc", &[("a", 0.0), ("b", 1e12), ("c", 1.0)]);
+    records[2].timing.as_mut().unwrap().rounds.iter_mut().for_each(|round| round.turns.clear());
+    for text in both(&records) {
+        assert!(!text.contains("NaN") && !text.contains("inf%"), "{text}");
+    }
+}
