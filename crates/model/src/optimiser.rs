@@ -1,0 +1,87 @@
+//! Optimisers. Frameworks differ silently here, so each states its formula.
+
+use serde::{Deserialize, Serialize};
+
+/// A step clips the gradients, adds each group's `weight_decay * w` to them, and applies the method.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Optimiser {
+    pub method: Method,
+    /// Scales all gradients by `min(1, limit / (norm + 1e-6))`, with the norm taken over them all.
+    pub clip_norm: Option<f64>,
+    /// The first holds every parameter that was given to no other.
+    pub groups: Vec<Group>,
+}
+
+/// Parameters that share a learning rate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    /// The recipe's rate. Backends take the rate as an input of each step.
+    pub learning_rate: f64,
+    pub weight_decay: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// `v = momentum * v + g`, then `w -= rate * v`, or with Nesterov `rate * (g + momentum * v)`.
+    Sgd { momentum: f64, nesterov: bool },
+    /// `w -= rate * m / (sqrt(v) + epsilon)`, with both moments corrected for bias first.
+    Adam { beta1: f64, beta2: f64, epsilon: f64 },
+}
+
+/// What an optimiser remembers between steps. Every slot starts at zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Slot {
+    /// Momentum's velocity, or Adam's running mean.
+    FirstMoment,
+    SecondMoment,
+    /// The number of steps taken: one scalar for all parameters.
+    Steps,
+}
+
+impl Slot {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::FirstMoment => "first_moment",
+            Self::SecondMoment => "second_moment",
+            Self::Steps => "steps",
+        }
+    }
+}
+
+impl Method {
+    pub(crate) fn slots(self) -> &'static [Slot] {
+        match self {
+            Self::Sgd { momentum: 0.0, .. } => &[],
+            Self::Sgd { .. } => &[Slot::FirstMoment],
+            Self::Adam { .. } => &[Slot::FirstMoment, Slot::SecondMoment, Slot::Steps],
+        }
+    }
+}
+
+impl Optimiser {
+    pub fn new(method: Method, learning_rate: f64) -> Self {
+        let group = Group { name: "default".to_owned(), learning_rate, weight_decay: 0.0 };
+        Self { method, clip_norm: None, groups: vec![group] }
+    }
+
+    pub fn sgd(learning_rate: f64, momentum: f64) -> Self {
+        Self::new(Method::Sgd { momentum, nesterov: false }, learning_rate)
+    }
+
+    pub fn adam(learning_rate: f64) -> Self {
+        Self::new(Method::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 }, learning_rate)
+    }
+
+    pub fn clip_norm(self, limit: f64) -> Self {
+        Self { clip_norm: Some(limit), ..self }
+    }
+
+    /// Sets the weight decay of the first group.
+    pub fn weight_decay(mut self, decay: f64) -> Self {
+        self.groups[0].weight_decay = decay;
+        self
+    }
+}

@@ -1,0 +1,230 @@
+//! Finds the types of a layer's outputs, or says why its inputs do not fit.
+
+use crate::{Binary, DType, Dim, Layer, Recurrent, Scan, Type, Window, shape};
+
+type Typed<T> = Result<T, String>;
+
+macro_rules! require {
+    ($condition:expr, $($cause:tt)+) => {
+        if !$condition {
+            return Err(format!($($cause)+));
+        }
+    };
+}
+
+/// `results` are the types of the results of the layer's region, if it has one.
+pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed<Vec<Type>> {
+    let output = match (layer, inputs) {
+        (Layer::Recurrent(recurrent), [x, weights @ ..]) => return cell(recurrent, x, weights),
+        (Layer::Scan(scan), _) => return scanned(scan, inputs, results),
+        (Layer::Linear, [x, weight, bias @ ..]) => linear(x, weight, bias)?,
+        (Layer::Conv2d(window), [x, weight, bias @ ..]) => convolved(window, x, weight, bias)?,
+        (Layer::MaxPool2d(window), [x]) => {
+            let covered = (0..2).all(|axis| 2 * window.padding[axis] <= window.size[axis]);
+            require!(covered, "padding may be half the window at most");
+            slid(window, x)?
+        }
+        (Layer::BatchNorm { .. }, [x, statistics @ ..]) if statistics.len() == 4 => {
+            require!(float(x)?.rank() >= 2, "{x} has no channel axis");
+            statistics.iter().try_for_each(|ty| exactly(ty, &x.shape[1..2]))?;
+            x.clone()
+        }
+        (Layer::Embedding { padding }, [ids, table]) => {
+            require!(ids.dtype == DType::I64, "ids must be integers, not {ids}");
+            require!(float(table)?.rank() == 2, "the table must be a matrix, not {table}");
+            require!(*padding < table.shape[0].fixed(), "the padding row is outside {table}");
+            Type::f32([&ids.shape[..], &table.shape[1..]].concat())
+        }
+        (Layer::Dropout { rate }, [x]) => {
+            require!(*rate > 0.0 && *rate < 1.0, "the rate must lie between 0 and 1, not {rate}");
+            float(x)?.clone()
+        }
+        (Layer::StochasticDepth { survival, .. }, [x]) => {
+            require!(*survival > 0.0 && *survival <= 1.0, "survival cannot be {survival}");
+            require!(results == inputs, "the branch must give {x}, as the shortcut is");
+            float(x)?.clone()
+        }
+        (Layer::Unary(_) | Layer::NormalLike, [x]) => float(x)?.clone(),
+        (Layer::Detach, [x]) => x.clone(),
+        (Layer::Cast(dtype), [x]) => Type::new(*dtype, x.shape.clone()),
+        (Layer::Binary(op), [a, b]) => binary(*op, a, b)?,
+        (Layer::Where, [condition, a, b]) => {
+            require!(condition.dtype == DType::Bool, "the condition must be bool, not {condition}");
+            require!(a.dtype == b.dtype, "{a} and {b} differ in type");
+            Type::new(a.dtype, broadcast(inputs)?)
+        }
+        (Layer::MatMul, [a, b]) => product(float(a)?, float(b)?)?,
+        (Layer::Softmax { axis }, [x]) => {
+            require!(*axis < x.rank(), "{x} has no axis {axis}");
+            float(x)?.clone()
+        }
+        (Layer::Reduce { axes, .. }, [x]) => {
+            let valid = axes.is_sorted_by(|a, b| a < b) && axes.iter().all(|&a| a < x.rank());
+            require!(valid && !axes.is_empty(), "{axes:?} are not sorted axes of {x}");
+            let kept = (0..float(x)?.rank()).filter(|axis| !axes.contains(axis));
+            Type::f32(kept.map(|axis| x.shape[axis].clone()).collect())
+        }
+        (Layer::Reshape(shape), [x]) => {
+            let reshaped = Type::new(x.dtype, shape.clone());
+            require!(Dim::product(shape) == Dim::product(&x.shape), "{x} cannot be {reshaped}");
+            reshaped
+        }
+        (Layer::Permute(order), [x]) => {
+            let whole = order.len() == x.rank() && (0..x.rank()).all(|axis| order.contains(&axis));
+            require!(whole, "{order:?} is no order of the axes of {x}");
+            Type::new(x.dtype, order.iter().map(|&axis| x.shape[axis].clone()).collect())
+        }
+        (&Layer::Slice { axis, start, end }, [x]) => {
+            require!(
+                start < end && end <= fixed(x, axis)?,
+                "{x} has no {start}..{end} on axis {axis}"
+            );
+            resized(x, axis, end - start)
+        }
+        (&Layer::Concat { axis }, [first, ..]) => {
+            let size = inputs.iter().map(|part| fixed(part, axis)).sum::<Typed<usize>>()?;
+            let whole = resized(first, axis, size);
+            for part in inputs {
+                require!(resized(part, axis, size) == whole, "{part} cannot be joined to {first}");
+            }
+            whole
+        }
+        (Layer::CrossEntropy(_), [logits, labels]) => {
+            require!(float(logits)?.rank() == 2, "logits must be [batch, classes], not {logits}");
+            one_integer_a_row(labels, logits)?;
+            Type::f32(Vec::new())
+        }
+        (Layer::BinaryCrossEntropy(reduction), [logits, targets]) => {
+            exactly(targets, &float(logits)?.shape)?;
+            reduction.map_or_else(|| logits.clone(), |_| Type::f32(Vec::new()))
+        }
+        _ => return Err(format!("the layer cannot take {} inputs", inputs.len())),
+    };
+    Ok(vec![output])
+}
+
+fn float(ty: &Type) -> Typed<&Type> {
+    require!(ty.dtype == DType::F32, "floats are needed, not {ty}");
+    Ok(ty)
+}
+
+fn exactly(ty: &Type, shape: &[Dim]) -> Typed<()> {
+    let expected = Type::f32(shape.to_vec());
+    require!(*ty == expected, "{expected} is needed, not {ty}");
+    Ok(())
+}
+
+fn one_integer_a_row(ty: &Type, rows_of: &Type) -> Typed<()> {
+    let expected = Type::new(DType::I64, rows_of.shape[..1].to_vec());
+    require!(*ty == expected, "{expected} is needed, not {ty}");
+    Ok(())
+}
+
+pub(crate) fn fixed(ty: &Type, axis: usize) -> Typed<usize> {
+    ty.shape.get(axis).and_then(Dim::fixed).ok_or(format!("{ty} has no fixed size on axis {axis}"))
+}
+
+fn resized(ty: &Type, axis: usize, size: usize) -> Type {
+    let mut resized = ty.clone();
+    resized.shape[axis] = size.into();
+    resized
+}
+
+fn broadcast(types: &[Type]) -> Typed<Vec<Dim>> {
+    let one = Dim::from(1);
+    let mut shape = vec![one.clone(); types.iter().map(Type::rank).max().unwrap_or(0)];
+    for ty in types {
+        for (size, dim) in shape.iter_mut().rev().zip(ty.shape.iter().rev()) {
+            if *size == one {
+                size.clone_from(dim);
+            }
+            require!(dim == size || *dim == one, "{ty} does not broadcast against size {size}");
+        }
+    }
+    Ok(shape)
+}
+
+fn binary(op: Binary, a: &Type, b: &Type) -> Typed<Type> {
+    require!(
+        a.dtype == b.dtype && a.dtype != DType::Bool,
+        "{a} and {b} are not numbers of one type"
+    );
+    let dtype = match op {
+        Binary::Add | Binary::Subtract | Binary::Multiply => a.dtype,
+        Binary::Divide => float(a)?.dtype,
+        Binary::Equal | Binary::Greater => DType::Bool,
+    };
+    Ok(Type::new(dtype, broadcast(&[a.clone(), b.clone()])?))
+}
+
+fn linear(x: &Type, weight: &Type, bias: &[Type]) -> Typed<Type> {
+    let fits = float(weight)?.rank() == 2 && float(x)?.shape.last() == weight.shape.last();
+    require!(fits, "the weight {weight} does not fit {x}");
+    bias.iter().try_for_each(|bias| exactly(bias, &weight.shape[..1]))?;
+    Ok(resized(x, x.rank() - 1, fixed(weight, 0)?))
+}
+
+fn product(a: &Type, b: &Type) -> Typed<Type> {
+    let rank = a.rank();
+    let fits = rank >= 2
+        && b.rank() == rank
+        && a.shape[..rank - 2] == b.shape[..rank - 2]
+        && a.shape[rank - 1] == b.shape[rank - 2];
+    require!(fits, "{a} cannot multiply {b}");
+    Ok(Type::f32([&a.shape[..rank - 1], &b.shape[rank - 1..]].concat()))
+}
+
+fn slid(window: &Window, x: &Type) -> Typed<Type> {
+    require!(float(x)?.rank() == 4, "[batch, channels, height, width] is needed, not {x}");
+    let mut output = x.clone();
+    for axis in 0..2 {
+        let positions = window.positions(axis, fixed(x, axis + 2)?);
+        output.shape[axis + 2] = positions.ok_or(format!("the window does not fit {x}"))?.into();
+    }
+    Ok(output)
+}
+
+fn convolved(window: &Window, x: &Type, weight: &Type, bias: &[Type]) -> Typed<Type> {
+    let (output, filters) = (slid(window, x)?, fixed(weight, 0)?);
+    exactly(weight, &shape![filters, fixed(x, 1)?, window.size[0], window.size[1]])?;
+    bias.iter().try_for_each(|bias| exactly(bias, &shape![filters]))?;
+    Ok(resized(&output, 1, filters))
+}
+
+fn cell(recurrent: &Recurrent, x: &Type, rest: &[Type]) -> Typed<Vec<Type>> {
+    require!(float(x)?.rank() == 3, "[batch, length, features] is needed, not {x}");
+    let count = 4 * recurrent.directions();
+    require!(rest.len() == count + usize::from(recurrent.has_lengths), "weights are missing");
+    let (weights, lengths) = rest.split_at(count);
+    lengths.iter().try_for_each(|lengths| one_integer_a_row(lengths, x))?;
+    let width = fixed(&weights[1], 1)?;
+    let rows = recurrent.cell.gates() * width;
+    let shapes = [shape![rows, fixed(x, 2)?], shape![rows, width], shape![rows], shape![rows]];
+    weights.iter().zip(shapes.iter().cycle()).try_for_each(|(ty, shape)| exactly(ty, shape))?;
+    let features = width * recurrent.directions();
+    Ok(vec![resized(x, 2, features), Type::f32(shape![x.shape[0].clone(), features])])
+}
+
+fn scanned(scan: &Scan, inputs: &[Type], results: &[Type]) -> Typed<Vec<Type>> {
+    let (initial, rest) = inputs.split_at(scan.carried);
+    let (sequences, lengths) = rest.split_at(rest.len() - usize::from(scan.has_lengths));
+    let Some([batch, length]) = sequences.first().and_then(|first| first.shape.first_chunk())
+    else {
+        return Err("a scan needs a sequence of [batch, length, …]".to_owned());
+    };
+    for sequence in sequences {
+        let alike = sequence.shape.first_chunk() == Some(&[batch.clone(), length.clone()]);
+        require!(alike, "{sequence} differs in batch or length from {}", sequences[0]);
+    }
+    lengths.iter().try_for_each(|lengths| one_integer_a_row(lengths, &sequences[0]))?;
+    require!(!results.is_empty(), "the body gives nothing");
+    require!(results.starts_with(initial), "the body must keep the types of the carried state");
+    let mut outputs = results.to_vec();
+    for (index, output) in outputs.iter_mut().enumerate() {
+        require!(output.shape.first() == Some(batch), "{output} must begin with {batch}");
+        if index >= scan.carried {
+            output.shape.insert(1, length.clone());
+        }
+    }
+    Ok(outputs)
+}
