@@ -1,3 +1,64 @@
 //! The reference workloads.
 //!
 //! Internal to Fathomer: this API may change in any release.
+
+mod autoenc;
+mod cifar_cnn;
+mod imdb_gru;
+mod memnet;
+pub mod specimens;
+mod workload;
+
+pub use workload::{Choices, Knob, KnobKind, Recipe, Workload};
+
+pub const WORKLOADS: &[Workload] =
+    &[autoenc::WORKLOAD, memnet::WORKLOAD, cifar_cnn::WORKLOAD, imdb_gru::WORKLOAD];
+
+/// The suite that runs when nothing is named.
+pub const DEFAULT_SUITE: &str = "quick";
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ZooError {
+    #[error("there is no workload or suite `{name}`; {remedy}")]
+    UnknownName { name: String, remedy: String },
+    #[error("no chosen workload takes `{flag} {key}`; {remedy}")]
+    UnknownKnob { flag: &'static str, key: String, remedy: String },
+    #[error(
+        "`{key}` of {workload} cannot be `{value}`; give a whole number from {least} to {most}"
+    )]
+    BadValue { workload: &'static str, key: &'static str, value: String, least: usize, most: usize },
+}
+
+pub fn suites() -> Vec<&'static str> {
+    let mut suites: Vec<_> =
+        WORKLOADS.iter().flat_map(|workload| workload.suites).copied().collect();
+    suites.sort_unstable();
+    suites.dedup();
+    suites
+}
+
+/// The workloads that some names of workloads and suites stand for, each once, in the order given.
+pub fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Workload>, ZooError> {
+    let mut chosen: Vec<&Workload> = Vec::new();
+    for name in names.iter().map(AsRef::as_ref) {
+        let named = |workload: &&Workload| workload.name == name || workload.suites.contains(&name);
+        if !WORKLOADS.iter().any(|workload| named(&workload)) {
+            let known = WORKLOADS.iter().map(|workload| workload.name).chain(suites());
+            let remedy =
+                suggest(name, known).unwrap_or("`fathomer list` shows them all".to_owned());
+            return Err(ZooError::UnknownName { name: name.to_owned(), remedy });
+        }
+        for workload in WORKLOADS.iter().filter(named) {
+            if chosen.iter().all(|other| other.name != workload.name) {
+                chosen.push(workload);
+            }
+        }
+    }
+    Ok(chosen)
+}
+
+fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+    let scored = known.map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
+    let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (score > 0.75).then(|| format!("did you mean `{name}`?"))
+}
