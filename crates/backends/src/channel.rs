@@ -1,6 +1,7 @@
 //! The worker's end of the protocol, for workers written in Rust.
 
 use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use crate::protocol::{CHANNEL_VARIABLE, Reply, Request};
@@ -40,5 +41,11 @@ impl Channel {
         let mut line = serde_json::to_vec(reply)?;
         line.push(b'\n');
         self.0.get_mut().write_all(&line)
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
     }
 }

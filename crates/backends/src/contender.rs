@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::options::Options;
+use crate::options::{self, Options};
 use crate::{Scratch, python};
 
 /// Made by [`crate::Backends::resolve`].
@@ -50,6 +50,15 @@ impl Contender {
         &self.program
     }
 
+    /// A guess at how long its worker takes to be ready, for saying how long a run will take.
+    pub fn usual_start_seconds(&self) -> f64 {
+        match self.launch {
+            Launch::Native => 0.1,
+            _ if self.compiles() => 20.0,
+            Launch::Python { .. } | Launch::External => 3.0,
+        }
+    }
+
     pub(crate) fn compiles(&self) -> bool {
         self.options.get("compile").is_some_and(|value| value != "off")
     }
@@ -67,4 +76,26 @@ impl Contender {
         }
         command
     }
+}
+
+/// Why one of these cannot be meant as a device, if one cannot.
+pub fn unknown_device(contenders: &[Contender], devices: &[String]) -> Option<String> {
+    unknown_to_all(contenders, "device", devices, &["cpu", "cuda"])
+}
+
+/// Why one of these cannot be meant as a precision, if one cannot.
+pub fn unknown_precision(contenders: &[Contender], precisions: &[String]) -> Option<String> {
+    unknown_to_all(contenders, "precision", precisions, &["f32", "bf16", "f16"])
+}
+
+/// An external backend may have names of its own, so with one present nothing is refused.
+fn unknown_to_all(
+    contenders: &[Contender],
+    what: &str,
+    given: &[String],
+    known: &[&str],
+) -> Option<String> {
+    let word = given.iter().find(|word| !known.contains(&word.as_str()))?;
+    let built_in = contenders.iter().all(|contender| !matches!(contender.launch, Launch::External));
+    built_in.then(|| options::unknown(what, word, known))
 }

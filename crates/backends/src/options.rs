@@ -91,8 +91,12 @@ pub fn validate(options: &Options, allowed: &Allowed) -> Result<(), String> {
 }
 
 /// Says that `word` is not among `known`, and suggests the nearest.
-pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a String>) -> String {
-    let known: Vec<&str> = known.into_iter().map(String::as_str).collect();
+pub fn unknown<'a, S: AsRef<str> + 'a>(
+    what: &str,
+    word: &str,
+    known: impl IntoIterator<Item = &'a S>,
+) -> String {
+    let known: Vec<&str> = known.into_iter().map(AsRef::as_ref).collect();
     if known.is_empty() {
         return format!("there is no {what} `{word}`, nor any other");
     }

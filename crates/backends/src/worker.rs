@@ -91,10 +91,8 @@ impl Worker {
             let reason = format!("it has no {what} `{wanted}` here, only {}", offered.join(", "));
             offered.iter().all(|name| name != wanted).then_some(reason)
         };
-        // `cuda:1` is a device of the kind `cuda`.
-        let device = model.device.split(':').next().unwrap_or_default();
         if let Some(reason) = lacks("job", "model", &self.hello.jobs)
-            .or_else(|| lacks("device", device, &self.hello.devices))
+            .or_else(|| lacks("device", &model.device, &self.hello.devices))
             .or_else(|| lacks("precision", &model.precision, &self.hello.precisions))
         {
             return Err(self.link.fault(FaultKind::Unsupported, reason));

@@ -6,11 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io, mem};
 
-/// The smaller of this process's affinity and its cgroup's CPU quota.
-pub fn available_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// Up to `count` of the CPUs that this process may use; always the same ones.
 pub(super) fn cpu_set(count: usize) -> io::Result<libc::cpu_set_t> {
     // SAFETY: all zeroes is an empty set, the size passed is its own, and each index is inside it.
