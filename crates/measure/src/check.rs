@@ -1,0 +1,63 @@
+//! Whether a contender computes what the reference does. `docs/checking.md` gives the reasoning.
+
+mod cache;
+mod compare;
+mod draws;
+mod exam;
+mod finding;
+mod optimiser;
+mod paper;
+mod reference;
+mod subject;
+#[cfg(test)]
+mod tests;
+
+use fathomer_backends::{Contender, Fault, Host};
+use fathomer_results::Check;
+
+use crate::case::{Case, hash};
+use cache::Cache;
+use exam::Exam;
+use paper::Paper;
+use subject::Process;
+
+/// The contender that gives the expected values.
+pub const REFERENCE: &str = "native:passes=off";
+
+/// Checks any number of contenders on one case, asking the reference each question once.
+///
+/// It keeps the reference's worker, so drop it before timing.
+pub struct Checker<'a> {
+    case: &'a Case,
+    reference: &'a Contender,
+    exam: Exam<'a, Process<'a>>,
+}
+
+impl<'a> Checker<'a> {
+    /// Starts no process.
+    pub fn new(case: &'a Case, reference: &'a Contender) -> Self {
+        let Case { model, entry, dims, weights, task, model_hash, data_hash, .. } = case;
+        let paper = Paper { model, entry, dims, weights, seed: task.seed };
+        let identity = format!(
+            "{} {model_hash} {data_hash} {} {} {dims:?} {} {}",
+            reference.typed(),
+            hash([weights]),
+            entry.name,
+            task.seed,
+            task.threads,
+        );
+        let cache = Cache::new(Host::current().cache.as_deref(), identity);
+        let exam = Exam::new(paper, Process::reference(case, reference), cache);
+        Self { case, reference, exam }
+    }
+
+    /// Checks a contender in a worker of its own, which has ended when this returns.
+    pub fn check(&mut self, contender: &Contender) -> Result<Check, Fault> {
+        let mut process = Process::contender(self.case, contender)?;
+        Ok(Check {
+            reference: self.reference.typed().to_owned(),
+            self_checked: contender.name() == self.reference.name(),
+            ..self.exam.sit(&mut process)?
+        })
+    }
+}

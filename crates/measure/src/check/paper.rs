@@ -1,0 +1,173 @@
+//! What is asked about one case: the seeded inputs, and the quantities to compare.
+
+use std::borrow::Cow;
+
+use fathomer_backends::Fault;
+use fathomer_model::{Dims, Entry, Model, RandomKind, Role, State};
+use fathomer_tensor::{Tensor, Tensors};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
+
+use super::compare::{Kind, Quantity};
+use super::subject::{Question, loss_key};
+
+/// Losses drift apart after a few steps even between correct runs.
+const STEPS: usize = 3;
+/// How far a later trial's weights lie from the case's: enough to put other ReLUs on their edge.
+const TRIAL_DISTANCE: f32 = 1e-3;
+
+/// The parts of the check whose tolerances are calibrated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Stage {
+    /// One forward and backward pass.
+    Pass,
+    /// Steps of the timed code.
+    Steps,
+}
+
+/// What random numbers are for. Each purpose has streams of its own.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Draws = 1,
+    Trial,
+    Nudge,
+    Gradients,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Paper<'a> {
+    pub model: &'a Model,
+    pub entry: &'a Entry,
+    pub dims: &'a Dims,
+    pub weights: &'a Tensors,
+    pub seed: u64,
+}
+
+impl<'a> Paper<'a> {
+    pub fn random(&self, purpose: Purpose, index: usize) -> ChaCha8Rng {
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        // The initial weights come from the same seed, on the streams below 2³².
+        random.set_stream((purpose as u64) << 32 | index as u64);
+        random
+    }
+
+    /// In the order in which their gradients are computed.
+    pub fn trained(&self) -> impl Iterator<Item = &'a State> + use<'a> {
+        let model = self.model;
+        model.trained(self.entry).into_iter().rev().map(|id| &model.state[id.0])
+    }
+
+    /// Trial 0 is on the case's own weights. All trials have the same batches and draws.
+    pub fn trial(&self, stage: Stage, number: usize) -> Result<Trial<'a>, Fault> {
+        let passes = match stage {
+            Stage::Pass => 0..1,
+            Stage::Steps => 1..1 + STEPS,
+        };
+        let draws = passes.map(|pass| self.draws_of_pass(pass)).collect::<Result<_, _>>()?;
+        let weights = match number {
+            0 => Cow::Borrowed(self.weights),
+            _ => Cow::Owned(nudged(
+                self.weights,
+                TRIAL_DISTANCE,
+                self.random(Purpose::Trial, number),
+            )),
+        };
+        Ok(Trial { stage, number, weights, draws, quantities: self.quantities(stage) })
+    }
+
+    fn draws_of_pass(&self, pass: usize) -> Result<Tensors, Fault> {
+        let random = &mut self.random(Purpose::Draws, pass);
+        let mut draws = Tensors::new();
+        for layer in self.model.random_layers(self.entry) {
+            let shape = layer.draw.bind(self.dims).map_err(Fault::failed)?;
+            let elements = 0..shape.iter().product::<usize>();
+            let draw = match layer.kind {
+                RandomKind::Dropout { keep } => {
+                    Tensor::bool(shape, elements.map(|_| random.random_bool(keep)).collect())
+                }
+                RandomKind::Normal => {
+                    Tensor::f32(shape, elements.map(|_| random.sample(StandardNormal)).collect())
+                }
+                // Every branch runs in the single pass, so that all gradients are compared.
+                RandomKind::Survival { probability } => {
+                    Tensor::bool(shape, vec![pass == 0 || random.random_bool(probability)])
+                }
+            };
+            draws.insert(layer.path, draw);
+        }
+        Ok(draws)
+    }
+
+    /// In the order of computing, so that the first to differ is the nearest to the fault.
+    fn quantities(&self, stage: Stage) -> Vec<Quantity> {
+        let named = |kind, prefix: &str, name: &str| Quantity {
+            kind,
+            name: name.to_owned(),
+            key: format!("{prefix}/{name}"),
+        };
+        let loss = |name, key| Quantity { kind: Kind::Loss, name, key };
+        let outputs = |kind| self.entry.outputs.iter().map(move |(o, _)| named(kind, "output", o));
+        let states = |role| self.model.state.iter().filter(move |state| state.role == role);
+        let buffers = |kind| states(Role::Buffer).map(move |b| named(kind, "buffer", &b.name));
+        let trains = self.entry.trains();
+        let mut all = Vec::new();
+        match stage {
+            Stage::Pass => {
+                all.extend(outputs(Kind::Output));
+                all.extend(trains.then(|| loss("one pass".to_owned(), "loss".to_owned())));
+                all.extend(buffers(Kind::Buffer));
+                for parameter in self.trained() {
+                    let kinds = [Kind::Gradient, Kind::GradientScale];
+                    all.extend(kinds.map(|kind| named(kind, "gradient", &parameter.name)));
+                }
+            }
+            Stage::Steps => {
+                if trains {
+                    all.extend((1..=STEPS).map(|n| loss(format!("step {n}"), loss_key(n))));
+                    let parameters = self.trained().chain(states(Role::Frozen));
+                    all.extend(parameters.map(|p| named(Kind::SteppedWeight, "weight", &p.name)));
+                }
+                all.extend(buffers(Kind::SteppedBuffer));
+                all.extend(outputs(Kind::SteppedOutput));
+            }
+        }
+        all
+    }
+}
+
+/// A stage, from one set of weights.
+pub(super) struct Trial<'a> {
+    pub stage: Stage,
+    number: usize,
+    pub weights: Cow<'a, Tensors>,
+    /// One set for each pass.
+    pub draws: Vec<Tensors>,
+    pub quantities: Vec<Quantity>,
+}
+
+impl Trial<'_> {
+    pub fn id(&self) -> (Stage, usize) {
+        (self.stage, self.number)
+    }
+
+    pub fn question(&self) -> Question<'_> {
+        self.question_from((self.number > 0).then_some(&self.weights))
+    }
+
+    pub fn question_from<'q>(&'q self, weights: Option<&'q Tensors>) -> Question<'q> {
+        match self.stage {
+            Stage::Pass => Question::Pass { weights, draws: &self.draws[0], layers: false },
+            Stage::Steps => Question::Steps { weights, draws: &self.draws },
+        }
+    }
+}
+
+/// The weights, each multiplied by `1 + size · N(0, 1)`.
+pub(super) fn nudged(weights: &Tensors, size: f32, mut random: ChaCha8Rng) -> Tensors {
+    let mut nudged = weights.clone();
+    for weight in nudged.values_mut().filter_map(Tensor::as_f32_mut).flatten() {
+        *weight += *weight * size * random.sample::<f32, _>(StandardNormal);
+    }
+    nudged
+}
