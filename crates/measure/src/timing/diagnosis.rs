@@ -1,0 +1,85 @@
+//! Signs that a timing may mislead. They flag and warn; they never change a number.
+
+use fathomer_analysis::{
+    SAME_WITHIN, median, median_over_rounds, quantile, round_median_ms, t_interval_95,
+    turn_median_ms,
+};
+use fathomer_backends::protocol::Timed;
+use fathomer_results::{Round, Task, Timing};
+
+/// Speeds further apart than this factor mark a round as disturbed.
+const DISTURBANCE: f64 = 1.25;
+/// A worker that computes keeps at least one CPU busy.
+const STARVED_CPUS: f64 = 0.75;
+const EXCESS_CPU_FACTOR: f64 = 1.2;
+const MIN_TIMED_SHARE: f64 = 0.5;
+
+/// Totals over a contender's turns.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    step_seconds: f64,
+    cpu_seconds: f64,
+    /// By Fathomer's own clock.
+    waited_seconds: f64,
+}
+
+impl Usage {
+    pub(super) fn add(&mut self, timed: &Timed, waited_seconds: f64) {
+        self.step_seconds += timed.step_seconds.iter().sum::<f64>();
+        self.cpu_seconds += timed.cpu_seconds;
+        self.waited_seconds += waited_seconds;
+    }
+}
+
+pub(super) fn flag_disturbed(timing: &mut Timing) {
+    let usual = median_over_rounds(timing, round_median_ms);
+    for round in &mut timing.rounds {
+        let turns = |fraction| quantile(round.turns.iter().filter_map(turn_median_ms), fraction);
+        round.disturbed =
+            far_apart(turns(0.1), turns(0.9)) || far_apart(round_median_ms(round), usual);
+    }
+}
+
+fn far_apart(a: Option<f64>, b: Option<f64>) -> bool {
+    a.zip(b).is_some_and(|(a, b)| a.max(b) > a.min(b) * DISTURBANCE)
+}
+
+pub fn warnings(task: &Task, timing: &Timing, usage: &Usage) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(factor) = drift(timing) {
+        let (change, cause) = match factor < 1.0 {
+            true => ("quicker", "it may still be warming up; a larger --budget shows"),
+            false => ("slower", "it slows as it runs, or the machine throttles"),
+        };
+        let percent = (factor - 1.0).abs() * 100.0;
+        warnings.push(format!("steps became {percent:.0}% {change} within each round: {cause}"));
+    }
+    let (cpus, threads) = (usage.cpu_seconds / usage.waited_seconds, task.threads);
+    let timed_share = usage.step_seconds / usage.waited_seconds;
+    if cpus > threads as f64 * EXCESS_CPU_FACTOR {
+        warnings.push(format!("it kept {cpus:.1} CPUs busy, though it was given {threads}"));
+    } else if task.device == "cpu" && cpus < STARVED_CPUS {
+        warnings.push(format!(
+            "it kept only {cpus:.2} of its {threads} CPUs busy: it was waiting, throttled or sharing the machine"
+        ));
+    }
+    if timed_share < MIN_TIMED_SHARE {
+        warnings.push(format!(
+            "its steps account for only {:.0}% of its turns, so some work may escape its clock",
+            timed_share * 100.0
+        ));
+    }
+    warnings
+}
+
+/// Late steps' time ÷ early ones', if the rounds agree that they differ.
+fn drift(timing: &Timing) -> Option<f64> {
+    let within = |round: &Round| {
+        let turns: Vec<f64> = round.turns.iter().filter_map(turn_median_ms).collect();
+        let third = turns.len().div_ceil(3);
+        let (early, late) = (&turns[..third], &turns[turns.len() - third..]);
+        Some((median(late.iter().copied())? / median(early.iter().copied())?).ln())
+    };
+    let interval = t_interval_95(&timing.rounds.iter().filter_map(within).collect::<Vec<_>>())?;
+    (interval.low > SAME_WITHIN || interval.high < -SAME_WITHIN).then(|| interval.mean.exp())
+}
