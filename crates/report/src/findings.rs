@@ -9,8 +9,8 @@ use crate::{printable, units};
 pub const GENERATED_DATA: &str = "generated data";
 pub const GENERATED_DATA_MEANING: &str =
     "seeded batches of the dataset's shape were used; --data DIR uses the real ones.";
-pub const SELF_CHECKED_MEANING: &str = "compared only with its own engine, optional passes off, so \
-    a fault in both would pass; adding another framework to --on checks it independently.";
+pub const SELF_CHECKED_MEANING: &str = "compared only with its own engine, optional passes off. \
+    A fault in both shows only as another framework's mismatch.";
 
 pub fn interval(speedup: &Speedup) -> String {
     format!("{} to {}", units::ratio(speedup.low), units::ratio(speedup.high))
@@ -52,12 +52,14 @@ fn ranking(label: &str, baseline: &str, speedup: &Speedup) -> String {
 fn trouble(entry: &Entry) -> String {
     let record = entry.record;
     let mismatch = record.check.as_ref().and_then(|check| check.mismatch.as_ref());
+    let reference = record.check.as_ref().map_or("", |check| &check.reference);
     let what = match (record.status, mismatch) {
         (Status::Mismatch, Some(mismatch)) => format!(
-            "computes something different and is not ranked. The first difference is {}, at {}",
+            "disagrees with the reference, {reference}, and is not ranked. The first difference \
+             is {}, at {}",
             mismatch.tensor, mismatch.place
         ),
-        (Status::Mismatch, None) => "computes something different and is not ranked".to_owned(),
+        (Status::Mismatch, None) => "disagrees with the reference and is not ranked".to_owned(),
         (Status::Unsupported, _) => "does not support this".to_owned(),
         (Status::Timeout, _) => "ran out of time".to_owned(),
         (Status::Diverged, _) => "diverged and is not ranked".to_owned(),

@@ -32,6 +32,11 @@ pub enum StoreError {
         MAX_RECORD_BYTES >> 20
     )]
     TooLarge { path: PathBuf },
+    #[error(
+        "{path} holds no usable record; `fathomer run` makes some, and --results names another \
+         folder"
+    )]
+    Empty { path: PathBuf },
 }
 
 /// What a folder holds.
@@ -90,6 +95,10 @@ impl Store {
     /// Names a folder without touching it.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into() }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Stores a record, whole or not at all, and returns its path. Saving it again replaces it.

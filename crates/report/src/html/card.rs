@@ -87,6 +87,7 @@ fn bars<'a>(
     value: impl Fn(&Entry<'a>) -> Option<f64>,
     text: impl Fn(&Entry<'a>) -> String,
 ) -> Markup {
+    let is_alone = entries.iter().filter_map(|(entry, _)| value(entry)).count() == 1;
     let longest = entries.iter().filter_map(|(entry, _)| value(entry)).fold(0.0, f64::max);
     html! {
         @if longest > 0.0 {
@@ -94,8 +95,8 @@ fn bars<'a>(
                 figcaption { (title) " " small { "less is better" } }
                 @for (entry, colour) in entries {
                     @if let Some(value) = value(entry) {
-                        p.reading { span { (entry.label) } b { (text(entry)) } }
-                        (bar(value / longest, colour))
+                        p.reading.alone[is_alone] { span { (entry.label) } b { (text(entry)) } }
+                        @if !is_alone { (bar(value / longest, colour)) }
                     }
                 }
             }
