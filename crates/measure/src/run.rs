@@ -5,6 +5,8 @@
 mod contest;
 mod plan;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,0 +1,83 @@
+//! Planning. Whole runs need the `fathomer` program, and are tested with it.
+
+use std::time::Duration;
+
+use fathomer_backends::{Backends, Host};
+use fathomer_results::Mode;
+use fathomer_tensor::Tensor;
+
+use super::{Options, Plan};
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
+}
+
+fn memnet() -> Options {
+    Options { what: words(&["memnet"]), ..Options::default() }
+}
+
+fn plan(options: Options) -> Result<Plan, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options { results: folder.path().join("results"), ..options };
+    let plan = Plan::new(options, &Backends::on(Host::default()));
+    assert_eq!(folder.path().join("results").exists(), plan.is_ok(), "a refusal leaves no folder");
+    plan.map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_sweep_is_every_combination() {
+    let plan = plan(Options { batches: vec![1, 8], threads: vec![3], ..memnet() }).unwrap();
+    let tasks: Vec<_> = plan.tasks().map(|task| (task.mode, task.batch, task.threads)).collect();
+    assert_eq!(
+        tasks,
+        [(Mode::Train, 1, 3), (Mode::Train, 8, 3), (Mode::Infer, 1, 3), (Mode::Infer, 8, 3)]
+    );
+    assert_eq!(plan.contenders().collect::<Vec<_>>(), ["native"]);
+}
+
+#[test]
+fn a_sweep_shares_a_minute_unless_told_otherwise() {
+    let pair = || Options { contenders: words(&["native", "native"]), ..memnet() };
+    let budget = |options| plan(options).unwrap().budget.as_secs();
+    assert_eq!((budget(memnet()), budget(pair())), (4, 8));
+    assert_eq!(budget(Options { batches: (1..=10).collect(), ..pair() }), 3);
+    assert_eq!(budget(Options { budget: Some(Duration::from_secs(90)), ..pair() }), 90);
+}
+
+#[test]
+fn bad_options_are_refused_with_a_remedy() {
+    for (options, expected) in [
+        (Options { what: words(&["memnt"]), ..memnet() }, "did you mean `memnet`?"),
+        (Options { contenders: words(&["nativ"]), ..memnet() }, "did you mean `native`?"),
+        (Options { devices: words(&["cdua"]), ..memnet() }, "did you mean `cuda`?"),
+        (Options { precisions: words(&["fp32"]), ..memnet() }, "did you mean `f32`?"),
+        (Options { batches: vec![0], ..memnet() }, "--batch: 0 is out of range"),
+        (Options { batches: vec![1 << 20], ..memnet() }, "would pass 1 GiB"),
+        (Options { threads: vec![usize::MAX], ..memnet() }, "from 1 to 1024"),
+        (Options { budget: Some(Duration::ZERO), ..memnet() }, "above zero"),
+        (Options { batches: vec![1; 200], threads: vec![1; 200], ..memnet() }, "split it"),
+        (Options { data: Some("no-such-folder".into()), ..memnet() }, "no-such-folder"),
+    ] {
+        let refusal = plan(options).err().unwrap();
+        assert!(refusal.contains(expected), "{refusal}");
+    }
+}
+
+#[test]
+fn given_weights_must_fit_the_model() {
+    let recipe = fathomer_zoo::select(&["memnet"]).unwrap()[0].recipe(&Default::default()).unwrap();
+    let mut weights = recipe.model(recipe.source().usual_facts()).unwrap().initial_weights(7);
+    let name = weights.keys().next().unwrap().clone();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("weights.safetensors");
+    let refusal = |weights: &_| {
+        fathomer_tensor::save(&path, weights).unwrap();
+        plan(Options { weights: Some(path.clone()), ..memnet() }).err()
+    };
+    weights.insert("bn.num_batches_tracked".to_owned(), Tensor::i64([], vec![3]));
+    assert_eq!(refusal(&weights), None);
+    weights.insert(name.clone(), Tensor::scalar(0.0));
+    assert!(refusal(&weights).unwrap().contains(&format!("`{name}` is f32[], not f32[")));
+    weights.remove(&name);
+    assert!(refusal(&weights).unwrap().contains(&format!("`{name}` is missing")));
+}
