@@ -1,3 +1,34 @@
 //! Single-threaded SIMD loops, chosen at run time.
 //!
 //! Internal to Fathomer: this API may change in any release.
+//!
+//! Each kernel is written once, over [`pulp`], and does one tile of work in the caller's memory:
+//! none allocates or starts a thread. Integers travel as the bits of an `f32`.
+
+pub mod conv;
+mod isa;
+pub mod lookup;
+mod math;
+pub mod matmul;
+pub mod pointwise;
+pub mod pool;
+pub mod random;
+pub mod reduce;
+pub mod strided;
+mod tile;
+mod transpose;
+
+pub use isa::{FlushDenormals, Isa};
+pub use tile::MatrixMut;
+
+/// The element that holds an integer.
+#[inline(always)]
+pub fn from_integer(integer: i32) -> f32 {
+    f32::from_bits(integer as u32)
+}
+
+/// The integer that an element holds.
+#[inline(always)]
+pub fn to_integer(element: f32) -> i32 {
+    element.to_bits() as i32
+}
