@@ -1,0 +1,189 @@
+//! A model's state, with the plans that have been compiled for it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use fathomer_kernels::{FlushDenormals, from_integer, random, to_integer};
+use fathomer_model::{DType, Model};
+use fathomer_tensor::{Elements, Tensor, Tensors};
+
+use crate::execute::{Arena, Fault, Pool, arena_len, execute};
+use crate::graph::{Feed, Program};
+use crate::lower::lower;
+use crate::plan::{Place, Plan, Port, StateLayout, plan};
+use crate::{EngineError, Options, Request};
+
+pub struct Engine {
+    model: Model,
+    options: Options,
+    pool: Pool,
+    layout: StateLayout,
+    state: Arena,
+    plans: Vec<(Request, Plan, Arena)>,
+    learning_rates: BTreeMap<String, f64>,
+    calls: u64,
+}
+
+/// One of an engine's plans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compiled(usize);
+
+impl Engine {
+    /// The state is all zeros until weights are loaded. Learning rates start as the model's own.
+    pub fn new(model: Model, options: Options) -> Result<Self, EngineError> {
+        let options = Options { threads: options.threads.max(1), ..options };
+        let layout = StateLayout::new(&model);
+        let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
+        Ok(Self {
+            learning_rates: groups.map(|group| (group.name.clone(), group.learning_rate)).collect(),
+            pool: Pool::new(options.threads)?,
+            state: Arena::new(layout.len())?,
+            plans: Vec::new(),
+            calls: 0,
+            model,
+            options,
+            layout,
+        })
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Sets the parameters and buffers, and clears what the optimiser remembers.
+    pub fn load(&mut self, weights: &Tensors) -> Result<(), EngineError> {
+        for (state, range) in self.model.state.iter().zip(&self.layout.ranges) {
+            let to = &mut self.state[range.clone()];
+            if state.is_weight() {
+                write(&state.name, &[weights], (DType::F32, &state.shape), to)?;
+            } else {
+                to.fill(0.0);
+            }
+        }
+        Ok(())
+    }
+
+    /// The parameters and buffers.
+    pub fn weights(&self) -> Tensors {
+        let weights =
+            self.model.state.iter().zip(&self.layout.ranges).filter(|(state, _)| state.is_weight());
+        weights
+            .map(|(state, range)| {
+                (state.name.clone(), read(DType::F32, &state.shape, &self.state[range.clone()]))
+            })
+            .collect()
+    }
+
+    /// Takes effect at the next call, with no compiling.
+    pub fn set_learning_rate(&mut self, group: &str, rate: f64) -> Result<(), EngineError> {
+        *self
+            .learning_rates
+            .get_mut(group)
+            .ok_or_else(|| EngineError::NoGroup(group.to_owned()))? = rate;
+        Ok(())
+    }
+
+    /// A request that was compiled before gives the same plan.
+    pub fn compile(&mut self, request: &Request) -> Result<Compiled, EngineError> {
+        if let Some(known) = self.plans.iter().position(|(known, ..)| known == request) {
+            return Ok(Compiled(known));
+        }
+        let Program { graph, sinks } = lower(&self.model, request)?;
+        let Options { isa, threads, passes, .. } = self.options;
+        let plan = plan(&Program { graph: passes.run(&graph), sinks }, &self.layout, isa, threads);
+        let mut arena = Arena::new(arena_len(&plan, threads))?;
+        for &(place, value) in &plan.constants {
+            arena[elements(&plan, place)].fill(value);
+        }
+        self.plans.push((request.clone(), plan, arena));
+        Ok(Compiled(self.plans.len() - 1))
+    }
+
+    /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
+    pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
+        let (_, plan, arena) = &mut self.plans[compiled.0];
+        for (feed, Port { place, shape }) in &plan.feeds {
+            let to = &mut arena[elements(plan, *place)];
+            match feed {
+                Feed::Tensor { name, dtype } => write(name, inputs, (*dtype, shape), to)?,
+                Feed::LearningRate { group } => to.fill(self.learning_rates[group] as f32),
+                Feed::Key { stream } => {
+                    to.fill(from_integer(random::key(self.options.seed, self.calls, *stream)))
+                }
+            }
+        }
+        self.calls += 1;
+        let _flush = FlushDenormals::enable();
+        execute(plan, self.options.isa, &mut self.pool, &mut self.state, arena).map_err(
+            |Fault { id, rows, origin }| {
+                let path = origin
+                    .layer
+                    .map(|layer| self.model.node(layer).path())
+                    .filter(|path| !path.is_empty());
+                EngineError::OutOfRange {
+                    id,
+                    rows,
+                    place: path.unwrap_or_else(|| self.model.name.clone()),
+                }
+            },
+        )
+    }
+
+    /// The outputs of a plan's last call.
+    pub fn outputs(&self, compiled: Compiled) -> Tensors {
+        let (_, plan, arena) = &self.plans[compiled.0];
+        let output = |(name, dtype, port): &(String, DType, Port)| {
+            (name.clone(), read(*dtype, &port.shape, &arena[elements(plan, port.place)]))
+        };
+        plan.outputs.iter().map(output).collect()
+    }
+}
+
+/// Where a pinned buffer lies in the arena.
+fn elements(plan: &Plan, place: Place) -> Range<usize> {
+    let address = &plan.addresses[place.buffer];
+    address.start..address.start + address.len
+}
+
+fn write(
+    name: &str,
+    inputs: &[&Tensors],
+    (dtype, shape): (DType, &[usize]),
+    to: &mut [f32],
+) -> Result<(), EngineError> {
+    let tensor = inputs.iter().find_map(|tensors| tensors.get(name));
+    let tensor = tensor.ok_or_else(|| EngineError::Missing(name.to_owned()))?;
+    if (tensor.dtype(), tensor.shape()) != (dtype, shape) {
+        let found = format!("{}{:?}", tensor.dtype(), tensor.shape());
+        return Err(EngineError::WrongType {
+            name: name.to_owned(),
+            found,
+            expected: format!("{dtype}{shape:?}"),
+        });
+    }
+    match tensor.elements() {
+        Elements::F32(from) => to.copy_from_slice(from),
+        Elements::Bool(from) => {
+            to.iter_mut().zip(from).for_each(|(to, &from)| *to = f32::from(from))
+        }
+        Elements::I64(from) => {
+            let mut fits = true;
+            for (to, &from) in to.iter_mut().zip(from) {
+                fits &= i64::from(from as i32) == from;
+                *to = from_integer(from as i32);
+            }
+            if !fits {
+                return Err(EngineError::WideInteger(name.to_owned()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read(dtype: DType, shape: &[usize], from: &[f32]) -> Tensor {
+    match dtype {
+        DType::F32 => Tensor::f32(shape, from.to_vec()),
+        DType::I64 => Tensor::i64(shape, from.iter().map(|&x| to_integer(x).into()).collect()),
+        DType::Bool => Tensor::bool(shape, from.iter().map(|&x| x != 0.0).collect()),
+    }
+}

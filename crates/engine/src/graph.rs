@@ -1,0 +1,247 @@
+//! The engine's graph: a few primitives over tensors of known shape.
+//!
+//! Shapes are logical and row-major; the plan chooses how each tensor lies in memory.
+
+mod builder;
+
+use fathomer_kernels::pointwise::Function;
+use fathomer_kernels::reduce::Reducer;
+use fathomer_model::{DType, NodeId, StateId, Window};
+
+pub use builder::{Builder, ScanInputs};
+
+/// Nodes in the order in which they run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    pub results: Vec<Value>,
+}
+
+/// A graph, with a sink for each of its results.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub graph: Graph,
+    pub sinks: Vec<Sink>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sink {
+    Output {
+        name: String,
+        dtype: DType,
+    },
+    /// Overwrites state. Every node sees the state as it was before the call.
+    State(StateId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value {
+    pub node: usize,
+    pub index: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub op: Op,
+    pub inputs: Vec<Value>,
+    pub outputs: Vec<Type>,
+    /// A scalar; while it is zero the node is skipped and its outputs hold anything. Only nodes
+    /// with the same guard, or a `Select` on it, may use them.
+    pub guard: Option<Value>,
+    pub origin: Origin,
+}
+
+/// What a node is there for. Passes keep it, so that time and faults can be traced to a layer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    pub layer: Option<NodeId>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Forward,
+    Backward,
+    Update,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Type {
+    pub element: Element,
+    pub shape: Vec<usize>,
+}
+
+/// Both are 32 bits wide. A truth value is the float 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    Float,
+    Integer,
+}
+
+/// Comments list a primitive's inputs, where they are not plain.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    Feed(Feed),
+    State(StateId),
+    /// In a scan's body: what this input of the scan gives to one step.
+    Argument(usize),
+    Fill(f64),
+    /// Each element is its own row-major index.
+    Iota,
+
+    /// Inputs have the output's shape.
+    Pointwise(Function),
+    /// Several pointwise functions in one pass over memory.
+    Fused(Expression),
+
+    Detach,
+    Reshape,
+    Permute(Vec<usize>),
+    /// Stretches axes of size one.
+    Broadcast,
+    Slice {
+        axis: usize,
+        start: usize,
+    },
+    Concat {
+        axis: usize,
+    },
+
+    /// The axes stay, with size one. A maximum has no gradient.
+    Reduce {
+        reducer: Reducer,
+        axes: Vec<usize>,
+    },
+    /// Of two matrices, or of two stacks of them.
+    MatMul,
+    /// Images, filters.
+    Conv(Window),
+    /// The output's gradient, filters.
+    ConvInputGradient(Window),
+    /// Images, the output's gradient.
+    ConvFilterGradient(Window),
+    MaxPool(Window),
+    /// Images, their maxima, the maxima's gradient.
+    MaxPoolGradient(Window),
+    /// `tables[groups, rows, width]`, `ids[groups, count]`. The row `ignored` gets no gradient.
+    Gather {
+        ignored: Option<usize>,
+    },
+    /// `rows[groups, count, width]`, `ids[groups, count]`.
+    ScatterAdd {
+        ignored: Option<usize>,
+    },
+    Scan(Scan),
+}
+
+/// What the caller gives at each call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Feed {
+    Tensor {
+        name: String,
+        dtype: DType,
+    },
+    LearningRate {
+        group: String,
+    },
+    /// This call's key for the draws of one layer.
+    Key {
+        stream: u64,
+    },
+}
+
+/// A loop. Its inputs are the carried state, then sequences with the steps on their first axis,
+/// then values that every step sees whole. The body gives the next state, then values to stack.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    pub body: Graph,
+    pub carried: usize,
+    pub sequences: usize,
+    pub length: usize,
+    pub reverse: bool,
+}
+
+/// A straight line of pointwise functions, with one result for each output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expression {
+    pub calls: Vec<(Function, Vec<Term>)>,
+    pub results: Vec<Term>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Term {
+    Input(usize),
+    Call(usize),
+}
+
+impl Expression {
+    pub fn single(function: Function, inputs: usize) -> Self {
+        Self {
+            calls: vec![(function, (0..inputs).map(Term::Input).collect())],
+            results: vec![Term::Call(0)],
+        }
+    }
+
+    pub fn copy() -> Self {
+        Self { calls: Vec::new(), results: vec![Term::Input(0)] }
+    }
+}
+
+impl Graph {
+    pub fn type_of(&self, value: Value) -> &Type {
+        &self.nodes[value.node].outputs[value.index]
+    }
+
+    /// Appends a node and gives its outputs.
+    pub fn push(&mut self, node: Node) -> Vec<Value> {
+        let outputs =
+            (0..node.outputs.len()).map(|index| Value { node: self.nodes.len(), index }).collect();
+        self.nodes.push(node);
+        outputs
+    }
+}
+
+impl Node {
+    /// The inputs and the guard.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.inputs.iter().copied().chain(self.guard)
+    }
+
+    /// A copy for another graph, in which values have other names.
+    pub fn renamed(&self, mut rename: impl FnMut(Value) -> Value) -> Self {
+        let inputs = self.inputs.iter().map(|&input| rename(input)).collect();
+        Self { inputs, guard: self.guard.map(rename), ..self.clone() }
+    }
+}
+
+impl Op {
+    /// Whether it computes nothing, and only describes or rearranges elements.
+    pub fn is_view(&self) -> bool {
+        use Op::*;
+        matches!(self, Fill(_) | Iota | Detach | Reshape | Permute(_) | Broadcast | Slice { .. })
+    }
+}
+
+impl Type {
+    pub fn float(shape: impl Into<Vec<usize>>) -> Self {
+        Self { element: Element::Float, shape: shape.into() }
+    }
+
+    pub fn integer(shape: impl Into<Vec<usize>>) -> Self {
+        Self { element: Element::Integer, shape: shape.into() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn with_shape(&self, shape: impl Into<Vec<usize>>) -> Self {
+        Self { element: self.element, shape: shape.into() }
+    }
+
+    /// The type of `length` of these, one after another.
+    pub fn stacked(&self, length: usize) -> Self {
+        self.with_shape([&[length], &self.shape[..]].concat())
+    }
+}

@@ -1,0 +1,147 @@
+//! Turns an entry point of a model into a program of primitives.
+
+mod layers;
+mod loops;
+mod optimiser;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use fathomer_model::{self as model, DType, Entry, Model, NodeId, StateId};
+
+use crate::gradient::gradients;
+use crate::graph::{Builder, Element, Feed, Op, Origin, Phase, Program, Sink, Type, Value};
+use crate::{EngineError, Purpose, Request};
+
+/// The primitives' values for the model's, within one graph.
+type Values = HashMap<model::Value, Value>;
+
+struct Lowering<'a> {
+    model: &'a Model,
+    entry: &'a Entry,
+    supplied_draws: bool,
+    /// The output types of the nodes that the entry point needs.
+    types: HashMap<NodeId, Vec<Type>>,
+    sinks: RefCell<Vec<(Sink, Value)>>,
+    draws: RefCell<Vec<(String, DType, Value)>>,
+}
+
+pub fn lower(model: &Model, request: &Request) -> Result<Program, EngineError> {
+    let entry = model.entry(&request.entry)?;
+    let mut types = HashMap::new();
+    for id in model.nodes_of(entry) {
+        let outputs = model.node(id).outputs.iter().map(|ty| bind(ty, request));
+        types.insert(id, outputs.collect::<Result<_, _>>()?);
+    }
+    let (sinks, draws) = Default::default();
+    let lowering =
+        Lowering { model, entry, supplied_draws: request.supplied_draws, types, sinks, draws };
+    let b = Builder::default();
+    match request.purpose {
+        Purpose::Step => lowering.step(&b),
+        Purpose::Inspect { layers } => lowering.inspect(&b, layers),
+        Purpose::Update => lowering.update(&b),
+        Purpose::Draw => lowering.draw(&b),
+    }
+    let (sinks, results) = lowering.sinks.into_inner().into_iter().unzip();
+    let graph = b.finish(results);
+    // Elements are numbered by 32-bit integers.
+    let mut types = graph.nodes.iter().flat_map(|node| &node.outputs);
+    match types.find(|ty| i32::try_from(ty.len()).is_err()) {
+        Some(ty) => Err(EngineError::TooLarge(ty.shape.clone())),
+        None => Ok(Program { graph, sinks }),
+    }
+}
+
+fn bind(ty: &model::Type, request: &Request) -> Result<Type, EngineError> {
+    let element = if ty.dtype == DType::I64 { Element::Integer } else { Element::Float };
+    Ok(Type { element, shape: ty.bind(&request.dims)? })
+}
+
+impl Lowering<'_> {
+    fn step(&self, b: &Builder) {
+        let values = self.forward(b);
+        let gradients = self.backward(b, &values);
+        self.optimise(b, &gradients);
+        for (state, value) in &self.entry.assignments {
+            self.assign(*state, values[value]);
+        }
+    }
+
+    fn inspect(&self, b: &Builder, layers: bool) {
+        let values = self.forward(b);
+        for (state, gradient) in self.backward(b, &values) {
+            self.output(
+                format!("gradient/{}", self.model.state[state.0].name),
+                DType::F32,
+                gradient,
+            );
+        }
+        for (path, value) in self.model.named_layers(self.entry).into_iter().filter(|_| layers) {
+            self.output(format!("layer/{path}"), DType::F32, values[&value]);
+        }
+    }
+
+    fn update(&self, b: &Builder) {
+        let given = self.model.trained(self.entry).into_iter().map(|id| {
+            let state = &self.model.state[id.0];
+            let feed = Feed::Tensor { name: state.name.clone(), dtype: DType::F32 };
+            (id, b.op(Op::Feed(feed), &[], Type::float(state.shape.clone())))
+        });
+        self.optimise(b, &given.collect::<Vec<_>>());
+    }
+
+    fn draw(&self, b: &Builder) {
+        self.forward(b);
+        self.sinks.borrow_mut().clear();
+        for (path, dtype, value) in self.draws.take() {
+            self.output(format!("draw/{path}"), dtype, value);
+        }
+    }
+
+    fn forward(&self, b: &Builder) -> Values {
+        let mut values = Values::new();
+        self.nodes(b, &self.model.body, &mut values);
+        for (name, value) in &self.entry.outputs {
+            self.output(format!("output/{name}"), self.model.type_of(*value).dtype, values[value]);
+        }
+        if let Some(loss) = self.entry.loss {
+            self.output("loss".to_owned(), DType::F32, values[&loss]);
+        }
+        values
+    }
+
+    fn backward(&self, b: &Builder, values: &Values) -> Vec<(StateId, Value)> {
+        let Some(loss) = self.entry.loss else { return Vec::new() };
+        let states =
+            values.iter().filter_map(|(&own, &value)| Some((self.model.state_of(own)?, value)));
+        let states: HashMap<StateId, Value> = states.collect();
+        let trained = self.model.trained(self.entry);
+        let parameters: Vec<Value> = trained.iter().map(|id| states[id]).collect();
+        let found = gradients(b, &[(values[&loss], b.fill(1.0, Type::float([])))], &parameters);
+        let or_zero =
+            |(found, &of): (Option<Value>, &Value)| found.unwrap_or_else(|| b.fill(0.0, b.ty(of)));
+        trained.into_iter().zip(found.into_iter().zip(&parameters).map(or_zero)).collect()
+    }
+
+    /// Lowers those of some nodes that the entry point needs.
+    fn nodes(&self, b: &Builder, ids: &[NodeId], values: &mut Values) {
+        for &id in ids.iter().filter(|id| self.types.contains_key(id)) {
+            b.origin.set(Origin { layer: Some(id), phase: Phase::Forward });
+            let outputs = self.layer(b, id, values).into_iter().enumerate();
+            values.extend(outputs.map(|(index, value)| (model::Value { node: id, index }, value)));
+        }
+    }
+
+    fn state(&self, b: &Builder, id: StateId) -> Value {
+        b.op(Op::State(id), &[], Type::float(self.model.state[id.0].shape.clone()))
+    }
+
+    fn output(&self, name: String, dtype: DType, value: Value) {
+        self.sinks.borrow_mut().push((Sink::Output { name, dtype }, value));
+    }
+
+    fn assign(&self, state: StateId, value: Value) {
+        self.sinks.borrow_mut().push((Sink::State(state), value));
+    }
+}

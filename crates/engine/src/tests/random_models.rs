@@ -1,0 +1,132 @@
+//! Seeded random models, large enough to be tiled and shared between threads.
+
+use fathomer_model::{
+    BATCH, Builder, Cell, Conv, DType, Init, LENGTH, Optimiser, Var, Window, shape,
+};
+
+use super::*;
+
+fn sizes(x: Var<'_>) -> Vec<usize> {
+    x.ty().shape.iter().map(|dim| dim.fixed().unwrap()).collect()
+}
+
+fn check(seeds: u64, build: impl for<'b> Fn(&'b Builder, &mut ChaCha8Rng) -> Var<'b>) {
+    for seed in 0..seeds {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let b = Builder::new(&format!("seed {seed}"));
+        let y = build(&b, &mut rng);
+        let target = b.input("target", DType::F32, y.ty().shape);
+        let loss = (y - target).square().mean(&Vec::from_iter(0..y.ty().rank()));
+        b.train(&[("y", y)], loss, Optimiser::sgd(0.5, 0.9));
+        let dims = Dims::from([
+            (BATCH.to_owned(), rng.random_range(1..40)),
+            (LENGTH.to_owned(), rng.random_range(5..9)),
+        ]);
+        let specimen = Specimen { model: b.finish().unwrap(), dims };
+        let (model, batches) = (&specimen.model, batches(&specimen, 2));
+        let inspect = request(TRAIN, &specimen.dims, Purpose::Inspect { layers: false });
+        assert_matches_interpreter(model, &inspect, &batches[..1], &every_way());
+        let step = request(TRAIN, &specimen.dims, Purpose::Step);
+        assert_matches_interpreter(model, &step, &batches, &every_way());
+
+        // The passes alone, apart from planning and kernels.
+        let program = lower(model, &step).unwrap();
+        let passed =
+            Program { graph: Passes::ALL.run(&program.graph), sinks: program.sinks.clone() };
+        let reference = Reference::new(model);
+        assert_eq!(
+            reference.results(&passed, &batches[0]),
+            reference.results(&program, &batches[0])
+        );
+    }
+}
+
+/// A size that is often one, often small, and sometimes up to `most`.
+fn size(rng: &mut ChaCha8Rng, most: usize) -> usize {
+    let most = [1, most.min(9), most, most][rng.random_range(0..4)];
+    rng.random_range(1..=most)
+}
+
+#[test]
+fn matrix_products_of_any_shape() {
+    check(16, |b, rng| {
+        let x = b.input("x", DType::F32, shape![size(rng, 700), size(rng, 40)]);
+        x.linear("fc1", size(rng, 200)).tanh().linear("fc2", size(rng, 80))
+    });
+}
+
+#[test]
+fn convolutions_and_pools_of_any_shape() {
+    check(24, |b, rng| {
+        let wide = rng.random_ratio(1, 6);
+        let (images, rows, columns) =
+            if wide { (1, 6, 150) } else { (size(rng, 4), 5 + size(rng, 20), 5 + size(rng, 20)) };
+        let mut x = b.input("x", DType::F32, shape![images, size(rng, 4), rows, columns]);
+        for (name, most) in [("conv1", 6), ("conv2", 70)] {
+            let size_of = |axis: usize| sizes(x)[axis].min(3);
+            let window = Window {
+                size: [2, 3].map(|axis| rng.random_range(1..=size_of(axis))),
+                stride: [0; 2].map(|_| size(rng, 3)),
+                padding: [0; 2].map(|_| rng.random_range(0..3)),
+            };
+            x = x.conv(name, Conv { filters: size(rng, most), window, bias: rng.random() }).tanh();
+        }
+        x.max_pool_over(Window {
+            size: [2, 3],
+            stride: [size(rng, 3), size(rng, 3)],
+            padding: [1, 1],
+        })
+    });
+}
+
+#[test]
+fn recurrent_layers_of_any_shape() {
+    check(8, |b, rng| {
+        let ids = b.input("ids", DType::I64, shape![BATCH, LENGTH]);
+        let lengths = rng.random::<bool>().then(|| b.input("lengths", DType::I64, shape![BATCH]));
+        let (x, _) = ids.embed("embedding", [4 + size(rng, 900), size(rng, 20)], None);
+        let cell = if rng.random() { Cell::Gru } else { Cell::Lstm };
+        let (all, last) = x.recurrent("rnn", cell, size(rng, 30), rng.random(), lengths);
+        if rng.random() { all } else { last }
+    });
+}
+
+/// Views, broadcasts and reductions in any order, with values used more than once: where layouts,
+/// fusion and the reuse of memory can go wrong.
+#[test]
+fn tangles_of_small_operations() {
+    check(150, |b, rng| {
+        let most = if rng.random_ratio(1, 10) { 30 } else { 6 };
+        let shape = [0; 3].map(|_| size(rng, most));
+        let mut x = b.parameter("start", &shape, Init::Normal { deviation: 1.0 });
+        let mut earlier = vec![x];
+        for step in 0..12 {
+            let (shape, axis) = (sizes(x), rng.random_range(0..3));
+            let alike: Vec<Var<'_>> =
+                earlier.iter().copied().filter(|&other| sizes(other) == shape).collect();
+            let other = alike[rng.random_range(0..alike.len())];
+            x = match rng.random_range(0..11) {
+                0 => x.permute(&[[1, 0, 2], [2, 0, 1], [0, 2, 1]][axis]),
+                1 => x.reshape(shape![shape[2], shape[0], shape[1]]),
+                2 => x.slice(axis, rng.random_range(0..shape[axis])..shape[axis]),
+                3 if shape[axis] < most => x.concat(&[other], axis),
+                4 => x - other.mean(&[axis]).unsqueeze(axis),
+                5 => x * other.mean(&[0, 2]).unsqueeze(1).sigmoid(),
+                6 => x.softmax(axis) + other,
+                7 => x.matmul(other.permute(&[0, 2, 1])).tanh(),
+                8 => x.stochastic_depth(&format!("skip{step}"), 0.6, || (x * other).tanh()).tanh(),
+                9 => x.dropout(&format!("dropout{step}"), 0.2),
+                _ => {
+                    (x * other).tanh()
+                        + b.parameter(
+                            &format!("bias{step}"),
+                            &shape[axis..],
+                            Init::FanIn { fan: 1 },
+                        )
+                }
+            };
+            earlier.push(x);
+        }
+        x
+    });
+}
