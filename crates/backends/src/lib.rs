@@ -7,6 +7,7 @@ mod contender;
 mod discovery;
 mod host;
 mod install;
+pub mod native;
 mod options;
 pub mod protocol;
 mod python;

@@ -1,0 +1,58 @@
+//! The `native` worker: the built-in engine behind the same protocol as every other contender.
+
+mod job;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use crate::channel::Channel;
+use crate::protocol::{Hello, Job, Reply, Request, VERSION};
+use job::Loaded;
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// Answers requests until Fathomer closes the channel.
+pub fn serve() -> ExitCode {
+    match converse() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("fathomer worker: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn converse() -> std::io::Result<()> {
+    let mut channel = Channel::connect()?;
+    channel.send(&Reply::Hello(Hello {
+        protocol: VERSION,
+        name: "native".to_owned(),
+        versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
+        jobs: vec!["model".to_owned()],
+        devices: vec!["cpu".to_owned()],
+        precisions: vec!["f32".to_owned()],
+        ..Hello::default()
+    }))?;
+    let mut loaded = None;
+    while let Some(request) = channel.receive()? {
+        let reply = answer(&mut loaded, request);
+        channel.send(&reply.unwrap_or_else(|error| Reply::Error { message: error.to_string() }))?;
+    }
+    Ok(())
+}
+
+fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
+    match (request, loaded) {
+        (Request::Load { job: Job::Model(job) }, loaded) => match job::Settings::read(&job.options)
+        {
+            Ok(settings) => Ok(loaded.insert(Loaded::new(job, settings)?).describe()),
+            Err(reason) => Ok(Reply::Unsupported { reason }),
+        },
+        (_, None) => Err("no job is loaded".into()),
+        (Request::Inspect(request), Some(job)) => job.inspect(&request),
+        (Request::Update(request), Some(job)) => job.update(&request),
+        (Request::Steps(request), Some(job)) => job.steps(&request),
+        (Request::Draw(request), Some(job)) => job.draw(&request),
+        (Request::Time(request), Some(job)) => job.time(request),
+    }
+}
