@@ -1,0 +1,200 @@
+//! Whole runs with workers that go wrong, and with Fathomer itself killed.
+//!
+//! Linked as `fathomer-backend-NAME`, this program is also the mock worker, so it has its own `main`.
+
+mod mock;
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use fathomer_results::{Record, Status, Store};
+use libtest_mimic::{Arguments, Trial};
+use serde_json::Value;
+
+fn main() {
+    let program = std::env::args().next().unwrap();
+    if let Some((_, behaviour)) = program.rsplit_once("/fathomer-backend-") {
+        return mock::serve(behaviour);
+    }
+    let tests: [(&str, fn()); 6] = [
+        ("each_fault_is_one_record_and_the_sweep_goes_on", each_fault_is_one_record),
+        ("a_hang_times_out", a_hang_times_out),
+        ("a_mismatch_is_never_timed", a_mismatch_is_never_timed),
+        ("an_unwritable_folder_is_found_first", an_unwritable_folder_is_found_first),
+        ("ctrl_c_leaves_whole_records_and_nothing_else", || interrupt("INT")),
+        ("sigkill_leaves_whole_records_and_nothing_else", || interrupt("KILL")),
+    ];
+    let trial = |(name, test): (&str, fn())| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    };
+    libtest_mimic::run(&Arguments::from_args(), tests.map(trial).into()).exit();
+}
+
+struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn run(&self, contenders: &[&str]) -> Command {
+        for name in contenders.iter().filter(|&&name| name != "native") {
+            let link = self.path(&format!("fathomer-backend-{name}"));
+            std::os::unix::fs::symlink(std::env::current_exe().unwrap(), link).unwrap();
+        }
+        let path = std::env::var_os("PATH").unwrap();
+        let path = [self.0.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fathomer"));
+        command.args([
+            "run",
+            "memnet",
+            "--batch",
+            "2",
+            "--threads",
+            "1",
+            "--budget",
+            "0.1s",
+            "--json",
+        ]);
+        command.args(["--on", &contenders.join(","), "--results"]).arg(self.path("results"));
+        command.env("PATH", std::env::join_paths(path).unwrap()).env_remove("FATHOMER_DATA");
+        command.env("TMPDIR", self.path("tmp")).env(mock::NOTES, self.0.path());
+        command
+    }
+
+    /// In the order of `--on`.
+    fn records(&self) -> Vec<Record> {
+        let mut stored = Store::at(self.path("results")).load().unwrap();
+        assert_eq!(stored.skipped, []);
+        stored
+            .records
+            .sort_by_key(|record| (record.task.mode, record.lineup.as_ref().unwrap().position));
+        stored.records
+    }
+
+    /// One letter for each living mock and child of a mock.
+    fn states(&self) -> String {
+        let state = |pid| {
+            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+            stat.rsplit_once(") ")?.1.chars().next().filter(|state| !"ZX".contains(*state))
+        };
+        fs::read_to_string(self.path("pids"))
+            .unwrap()
+            .split_whitespace()
+            .filter_map(state)
+            .collect()
+    }
+
+    fn assert_nothing_is_left(&self) {
+        await_that("every worker is gone", || self.states().is_empty());
+        await_that("temporary files are gone", || {
+            fs::read_dir(self.path("tmp")).unwrap().count() == 0
+        });
+    }
+}
+
+fn await_that(what: &str, holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// What a run that must end with status 1 prints.
+fn failing(command: &mut Command) -> Value {
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn each_fault_is_one_record() {
+    let expected = [
+        ("native", Status::Ok, "", ""),
+        ("unloadable", Status::Failed, "while loading", "last words"),
+        ("declines", Status::Unsupported, "no embeddings", ""),
+        ("crash", Status::Failed, "status 3", "last words"),
+        ("killed", Status::Failed, "SIGKILL", "last words"),
+        ("half", Status::Failed, "halfway through a reply", "last words"),
+        ("flood", Status::Failed, "flooded", "y\ny"),
+        ("nan", Status::Diverged, "NaN", "last words"),
+        ("late", Status::Failed, "status 4", "last words"),
+        ("sound", Status::Ok, "", ""),
+    ];
+    let sandbox = Sandbox::new();
+    let printed = failing(sandbox.run(&expected.map(|row| row.0)).args(["--mode", "train"]));
+    let records = sandbox.records();
+    assert_eq!(records.len(), expected.len());
+    for (record, (name, status, reason, log)) in records.iter().zip(expected) {
+        let said = record.reason.as_deref().unwrap_or_default();
+        assert_eq!((record.backend.as_str(), record.status), (name, status), "{said}");
+        assert!(said.contains(reason), "{name}: {said}");
+        assert!(record.log_tail.as_deref().unwrap_or_default().contains(log), "{name}");
+        assert_eq!(record.step_ms.is_some(), status == Status::Ok, "{name}");
+    }
+    assert_eq!(records[8].timing.as_ref().unwrap().rounds.len(), 2);
+    let comparisons = printed["comparisons"].as_array().unwrap();
+    assert_eq!(comparisons.len(), 1);
+    assert_eq!(
+        (&comparisons[0]["backend"], &comparisons[0]["rounds"]),
+        (&"sound".into(), &5.into())
+    );
+    sandbox.assert_nothing_is_left();
+}
+
+fn a_hang_times_out() {
+    let sandbox = Sandbox::new();
+    failing(sandbox.run(&["hang", "native"]).args(["--mode", "infer", "--timeout", "5s"]));
+    let records = sandbox.records();
+    assert_eq!([records[0].status, records[1].status], [Status::Timeout, Status::Ok]);
+    assert_eq!(records[0].log_tail.as_deref(), Some("last words"));
+    sandbox.assert_nothing_is_left();
+}
+
+fn a_mismatch_is_never_timed() {
+    let sandbox = Sandbox::new();
+    let printed = failing(&mut sandbox.run(&["native", "wrong"]));
+    let statuses: Vec<_> = sandbox.records().iter().map(|record| record.status).collect();
+    assert_eq!(statuses, [Status::Ok, Status::Mismatch, Status::Ok, Status::Mismatch]);
+    assert_eq!(printed["comparisons"], Value::Array(Vec::new()));
+    assert!(!sandbox.path("timed-wrong").exists());
+}
+
+fn an_unwritable_folder_is_found_first() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("results"), "a file in the way").unwrap();
+    let output = sandbox.run(&["sound"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("results"));
+    assert!(!sandbox.path("pids").exists(), "a worker was started");
+}
+
+/// Signals Fathomer's whole group, as a terminal does, in the middle of its second task.
+fn interrupt(signal: &str) {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.run(&["sound", "stuck"]);
+    let mut fathomer =
+        command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    await_that("a worker is stuck", || sandbox.path("stuck").exists());
+    assert_eq!(sandbox.states().matches('T').count(), 2, "the other and its child are suspended");
+
+    let kill = format!("kill -s {signal} -- -{}", fathomer.id());
+    assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(!fathomer.wait().unwrap().success());
+    sandbox.assert_nothing_is_left();
+    let records = sandbox.records();
+    assert_eq!(records.len(), 2);
+    assert!(records.iter().all(|record| record.status == Status::Ok && record.step_ms.is_some()));
+}
