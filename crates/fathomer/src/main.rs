@@ -1,1 +1,62 @@
-fn main() {}
+//! The `fathomer` program: arguments in, output out. `docs/cli.md` is its manual.
+
+mod commands;
+mod options;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use commands::{backends, export, list, report, run};
+
+/// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
+/// same thing, and only then times them.
+#[derive(Parser)]
+#[command(name = "fathomer", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object, and nothing else, on standard output
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+const EXAMPLES: &str = "Examples:
+  fathomer run
+  fathomer backends install torch
+  fathomer run cifar-cnn --on torch,native";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the workloads and suites
+    List(list::Args),
+    /// Check each contender, then measure the time and memory of a step
+    Run(Box<run::Args>),
+    /// Write a workload as a framework's source code, with weights
+    Export(export::Args),
+    /// Write the HTML page for a folder of results
+    Report(report::Args),
+    /// Show which backends work here, or install one
+    Backends(backends::Args),
+    /// Be the built-in backend's worker
+    #[command(hide = true)]
+    Worker,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return output::explain_usage(&error),
+    };
+    let outcome = match cli.command {
+        Command::List(args) => args.execute(),
+        Command::Run(args) => args.execute(),
+        Command::Export(args) => args.execute(),
+        Command::Report(args) => args.execute(),
+        Command::Backends(args) => args.execute(),
+        Command::Worker => return fathomer_backends::native::serve(),
+    };
+    output::conclude(outcome, cli.json)
+}

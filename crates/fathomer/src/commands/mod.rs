@@ -1,0 +1,7 @@
+//! One module a command: its arguments, and the call that answers them.
+
+pub mod backends;
+pub mod export;
+pub mod list;
+pub mod report;
+pub mod run;

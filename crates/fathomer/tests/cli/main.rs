@@ -1,0 +1,6 @@
+//! The command line, driven as a user or a script drives it.
+
+mod export;
+mod run;
+mod sandbox;
+mod usage;

@@ -1,0 +1,107 @@
+//! The commands that measure nothing, and wrong usage.
+
+use std::fs;
+
+use crate::sandbox::{Outcome, Sandbox};
+
+#[test]
+fn list_gives_the_published_parameter_counts() {
+    let sandbox = Sandbox::new();
+    let json = sandbox.run("list --json").exiting(0).json();
+    let workloads = json["workloads"].as_array().unwrap();
+    for (name, parameters) in [("cifar-cnn", 3_441_592), ("imdb-gru", 3_818_302)] {
+        let workload = workloads.iter().find(|workload| workload["name"] == name).unwrap();
+        assert_eq!(workload["parameters"], parameters);
+    }
+    let narrow = Outcome::of(sandbox.command("list").env("COLUMNS", "50")).exiting(0).stdout;
+    assert!(narrow.contains("3,441,592") && narrow.contains("task=1"), "{narrow}");
+    assert!(narrow.lines().all(|line| line.chars().count() <= 50), "{narrow}");
+}
+
+#[test]
+fn every_command_has_an_example() {
+    let sandbox = Sandbox::new();
+    for command in ["list", "run", "export", "report", "backends", "backends install"] {
+        let help = sandbox.run(&format!("{command} --help")).exiting(0).stdout;
+        assert!(help.contains(&format!("Examples:\n  fathomer {command}")), "{help}");
+    }
+    assert!(!sandbox.run("--help").exiting(0).stdout.contains("worker"));
+}
+
+#[test]
+fn backends_says_how_to_get_what_is_missing() {
+    let sandbox = Sandbox::new();
+    let json = sandbox.run("backends --json").exiting(0).json();
+    let states: Vec<_> = json["backends"].as_array().unwrap().iter().map(|b| &b["ready"]).collect();
+    assert_eq!(states, [true, false], "{json}");
+    let text = Outcome::of(sandbox.command("backends").env("COLUMNS", "500")).stdout;
+    assert!(text.contains("fathomer backends install torch"), "{text}");
+}
+
+#[test]
+fn wrong_usage_exits_2_with_a_remedy_and_measures_nothing() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("file"), "text").unwrap();
+    for (arguments, remedy) in [
+        ("lsit", "'list'"),
+        ("run memnett", "did you mean `memnet`?"),
+        ("run memnet --on nativ", "did you mean `native`?"),
+        ("run memnet --on torch", "backends install torch"),
+        ("run memnet --on native,", "native"),
+        ("run memnet --mode trian", "'train'"),
+        ("run memnet --bugdet 1s", "'--budget'"),
+        ("run memnet --budget soon", "30s"),
+        ("run memnet --budget 0s", "above zero"),
+        ("run memnet --batch 0", "from 1 to"),
+        ("run memnet --device gpu", "cuda"),
+        ("run memnet --set task", "`=`"),
+        ("run memnet --set tsak=2", "did you mean `task`?"),
+        ("run memnet --set task=1 --set task=2", "twice"),
+        ("run memnet --dim batch=2", "--batch"),
+        ("run memnet --data absent", "absent"),
+        ("run memnet --weights file", "file"),
+        ("run memnet --results file/results", "--results"),
+        ("export quick --to torch --out out", "is a suite"),
+        ("export memnet --to pytorch --out out", "torch"),
+        ("export memnet --to torch --out file", "--out"),
+        ("report", "fathomer run"),
+        ("report --results .", "no usable record"),
+        ("backends install trch", "did you mean `torch`?"),
+    ] {
+        let plain = sandbox.run(arguments).exiting(2);
+        assert!(plain.stdout.is_empty(), "{arguments}: {}", plain.stdout);
+        assert!(plain.stderr.contains(remedy), "{arguments}: {}", plain.stderr);
+        let json = sandbox.run(&format!("{arguments} --json")).exiting(2).json();
+        assert!(json["error"].as_str().unwrap().contains(remedy), "{arguments}: {json}");
+    }
+    assert_eq!(fs::read_dir(sandbox.path(".")).unwrap().count(), 1);
+}
+
+#[test]
+fn the_data_variable_is_read_and_the_option_wins() {
+    let sandbox = Sandbox::new();
+    let with_variable =
+        |arguments, value| Outcome::of(sandbox.command(arguments).env("FATHOMER_DATA", value));
+    assert!(with_variable("run memnet", "one").exiting(2).stderr.contains("read one"));
+    assert!(with_variable("run memnet --data two", "one").exiting(2).stderr.contains("read two"));
+    with_variable("export memnet --to torch --out out", "").exiting(0);
+}
+
+#[test]
+fn typed_control_characters_are_not_echoed() {
+    for arguments in ["run \x1b[2J", "run --mode \x1b[2J", "\x1b[2J"] {
+        assert!(!Sandbox::new().run(arguments).exiting(2).stderr.contains('\x1b'), "{arguments:?}");
+    }
+}
+
+#[test]
+fn closed_pipes_leave_the_status_alone() {
+    let sandbox = Sandbox::new();
+    for (arguments, status) in [("list", 0), ("--help", 0), ("run nothing --json", 2), ("rnu", 2)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = sandbox.command(arguments);
+        command.stdout(writer.try_clone().unwrap()).stderr(writer);
+        assert_eq!(command.status().unwrap().code(), Some(status), "{arguments}");
+    }
+}
