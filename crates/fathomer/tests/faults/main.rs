@@ -70,6 +70,7 @@ impl Sandbox {
         ]);
         command.args(["--on", &contenders.join(","), "--results"]).arg(self.path("results"));
         command.env("PATH", std::env::join_paths(path).unwrap()).env_remove("FATHOMER_DATA");
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         command.env("TMPDIR", self.path("tmp")).env(mock::NOTES, self.0.path());
         command
     }
