@@ -2,6 +2,11 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
+mod inputs;
+mod names;
+mod outline;
+mod python;
+mod reshaping;
 mod torch;
 
 use std::str::FromStr;
@@ -60,5 +65,13 @@ pub enum ExportError {
 pub fn export(model: &Model, framework: Framework) -> Result<Export, ExportError> {
     match framework {
         Framework::Torch => torch::export(model),
+    }
+}
+
+impl ExportError {
+    fn at(model: &Model, node: fathomer_model::NodeId, cause: impl Into<String>) -> Self {
+        let path = model.node(node).path();
+        let place = if path.is_empty() { model.name.clone() } else { path };
+        Self::Unsupported { place, cause: cause.into() }
     }
 }

@@ -1,0 +1,146 @@
+"""The requests that check a source. Each works on a model of its own."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from .channel import Message, number
+from .torch_draws import Observed, supply, supply_in_order
+from .torch_program import LOSS, Program, as_tuple
+
+DONE = {"type": "done"}
+
+
+def inspect(program: Program, request: Message) -> Message:
+    model = program.build(request["weights"])
+    found: dict[str, Tensor] = {}
+    if request["layers"]:
+        for path, module in model.named_modules():
+            if path and not any(module.children()):
+                name = f"layer/{program.name_of(path)}"
+                module.register_forward_hook(partial(keep_first_output, found, name))
+    with supply(program, model, program.read(request["draws"])):
+        results = program.forward(model, request["batch"])
+    if program.trains:
+        found["loss"] = results[0]
+        if results[0].requires_grad:
+            results[0].backward()
+        gradients = [
+            (path, torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
+            for path, parameter in model.named_parameters()
+            if parameter.requires_grad
+        ]
+        found |= named(program, "gradient", gradients)
+    save(found | outputs(program, results) | buffers(program, model), request["out"])
+    return DONE
+
+
+def update(program: Program, request: Message) -> Message:
+    """Runs the source's own training step, on a loss whose gradients are the given ones."""
+    model = program.build(request["weights"])
+    step = program.stepper(model)
+    for file in request["gradients"]:
+        setattr(model, LOSS, partial(linear_loss, program, model, program.read(file)))
+        step(*program.batches[0])
+    save(named(program, "weight", model.named_parameters()), request["out"])
+    return DONE
+
+
+def steps(program: Program, request: Message) -> Message:
+    model = program.build(request["weights"])
+    program.compile(model)
+    last: tuple[Tensor, ...] = ()
+    if program.trains:
+        compute_loss = getattr(model, LOSS)
+
+        def remember(*batch: Tensor, **named_batch: Tensor) -> Any:
+            nonlocal last
+            results = compute_loss(*batch, **named_batch)
+            last = as_tuple(results)
+            return results
+
+        setattr(model, LOSS, remember)
+    step = program.stepper(model)
+    losses = []
+    for index, file in enumerate(request["draws"]):
+        batch = index % len(program.batches)
+        with supplied(program, model, batch, program.read(file)), program.mode():
+            result = step(*program.batches[batch])
+        if program.trains:
+            losses.append(number(float(result)))
+        else:
+            last = as_tuple(result)
+    weights = named(program, "weight", model.named_parameters())
+    save(weights | buffers(program, model) | outputs(program, last), request["out"])
+    return {"type": "stepped", "losses": losses}
+
+
+def draw(program: Program, request: Message) -> Message:
+    model = program.build(request["weights"])
+    observed = Observed(program, model)
+    with observed:
+        program.forward(model, request["batch"])
+    save({f"draw/{name}": value for name, value in observed.draws.items()}, request["out"])
+    return DONE
+
+
+def supplied(
+    program: Program, model: nn.Module, batch: int, draws: dict[str, Tensor]
+) -> AbstractContextManager[Any]:
+    if not draws:
+        return nullcontext()
+    if program.compiles:
+        return supply_in_order(program, batch, draws)
+    return supply(program, model, draws)
+
+
+def linear_loss(
+    program: Program, model: nn.Module, gradients: dict[str, Tensor], *_: Tensor, **__: Tensor
+) -> Tensor | tuple[Tensor, ...]:
+    parameters = dict(model.named_parameters())
+    terms = [(parameters[program.path_of(name)] * given).sum() for name, given in gradients.items()]
+    loss = torch.stack(terms).sum()
+    count = len(program.signature.outputs)
+    return (loss, *[loss.detach()] * count) if count else loss
+
+
+def keep_first_output(
+    found: dict[str, Tensor], name: str, _module: nn.Module, _inputs: Any, output: Any
+) -> None:
+    first = as_tuple(output)[0]
+    if isinstance(first, Tensor) and name not in found:
+        # An in-place activation may follow.
+        found[name] = first.detach().clone()
+
+
+def outputs(program: Program, results: tuple[Tensor, ...]) -> dict[str, Tensor]:
+    names = [f"output/{name}" for name in program.signature.outputs]
+    return dict(zip(names, results[1:] if program.trains else results, strict=False))
+
+
+def buffers(program: Program, model: nn.Module) -> dict[str, Tensor]:
+    """Leaves out constants, and batch normalisation's count of batches."""
+    stored = model.state_dict()
+    kept = [
+        (path, buffer)
+        for path, buffer in model.named_buffers()
+        if path in stored and buffer.is_floating_point()
+    ]
+    return named(program, "buffer", kept)
+
+
+def named(program: Program, kind: str, tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    return {f"{kind}/{program.name_of(path)}": tensor for path, tensor in tensors}
+
+
+def save(tensors: dict[str, Tensor], file: str) -> None:
+    def row_major(tensor: Tensor) -> Tensor:
+        dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+        return torch.empty(tensor.shape, dtype=dtype).copy_(tensor.detach())
+
+    save_file({name: row_major(tensor) for name, tensor in tensors.items()}, file)

@@ -1,0 +1,110 @@
+"""An exported file, or a user's edit of one, made ready to run a job."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from .channel import Message, UnsupportedError
+from .graph import read_signature
+
+LOSS = "compute_loss"
+
+
+class Program:
+    def __init__(self, job: Message) -> None:
+        if job["entry"] != "infer" and not job["trains"]:
+            raise UnsupportedError(f"it runs training and inference, not `{job['entry']}`")
+        self.job = job
+        self.trains: bool = job["trains"]
+        self.compiles: bool = job["options"].get("compile", "off") == "on"
+        self.layout: str = job["options"].get("layout", "auto")
+        self.device = torch.device(job["device"])
+        self.signature = read_signature(job["model"], job["entry"])
+        self.source = import_source(job["source"], self.trains)
+        self.renamed: dict[str, str] = getattr(self.source, "RENAMED", {})
+        self.model_names = {path: name for name, path in self.renamed.items()}
+        self.batches = [
+            [batch[name] for name in self.signature.inputs]
+            for batch in map(self.read, job["batches"])
+        ]
+
+    def read(self, file: str) -> dict[str, Tensor]:
+        """Copies, since a file's tensors may be unaligned or not yet in memory."""
+        return {name: value.to(self.device, copy=True) for name, value in load_file(file).items()}
+
+    def path_of(self, name: str) -> str:
+        """Where the file keeps what the model calls `name`."""
+        return self.renamed.get(name, name)
+
+    def name_of(self, path: str) -> str:
+        return self.model_names.get(path, path)
+
+    def build(self, weights: str | None = None) -> nn.Module:
+        """A new model in the job's mode, which leaves the generator as it was."""
+        with torch.random.fork_rng(devices=[]):
+            model: nn.Module = self.source.Model()
+        state = load_file(weights or self.job["weights"])
+        model.load_state_dict({self.path_of(name): value for name, value in state.items()})
+        model.to(self.device)
+        if self.layout == "auto":
+            convolves = any(isinstance(module, nn.Conv2d) for module in model.modules())
+            self.layout = "channels_last" if convolves else "channels_first"
+        if self.layout == "channels_last":
+            for module in model.modules():
+                if isinstance(module, nn.Conv2d):
+                    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return model.train(self.trains)
+
+    def compile(self, model: nn.Module) -> None:
+        """Compiles the forward pass and the loss, and with them the backward pass."""
+        if self.compiles:
+            method = LOSS if self.trains else "forward"
+            setattr(model, method, torch.compile(getattr(model, method)))
+
+    def stepper(self, model: nn.Module) -> Callable[..., Any]:
+        """The code that is timed, as a function of a batch's tensors, with a new optimiser."""
+        if not self.trains:
+            return model
+        optimizer = self.source.make_optimizer(model)
+        for group in getattr(optimizer, "param_groups", []):
+            name = group.get("name", self.signature.first_group)
+            if name in self.job["learning_rates"]:
+                group["lr"] = self.job["learning_rates"][name]
+        return partial(self.source.train_step, model, optimizer)
+
+    def mode(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.trains else torch.inference_mode()
+
+    def forward(self, model: nn.Module, batch: int) -> tuple[Tensor, ...]:
+        """One pass: the loss if the job trains, and then the outputs."""
+        with self.mode():
+            return as_tuple((getattr(model, LOSS) if self.trains else model)(*self.batches[batch]))
+
+
+def as_tuple(results: Any) -> tuple[Tensor, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def import_source(file: str, trains: bool) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("fathomer_source", file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python file")
+    source = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(source)
+    needed = ["Model", "make_optimizer", "train_step"] if trains else ["Model"]
+    missing = [name for name in needed if not hasattr(source, name)]
+    if trains and not missing and not hasattr(source.Model, LOSS):
+        missing = [f"Model.{LOSS}"]
+    if missing:
+        raise ImportError(
+            f"the source lacks {', '.join(missing)}; keep the names that `fathomer export` writes"
+        )
+    return source

@@ -1,0 +1,148 @@
+"""The PyTorch worker: `python -m fathomer_worker.torch_worker`."""
+
+import gc
+import itertools
+import platform
+import time
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import torch_check
+from .channel import Handler, Message, UnsupportedError, number, serve, time_steps
+from .torch_program import Program, as_tuple
+
+# Enough elements that PyTorch gives every thread a share.
+PROBE_ELEMENTS_A_THREAD = 1 << 16
+
+
+class Timer:
+    """The model that is timed, and its place in the cycle of batches."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.on_gpu = program.device.type == "cuda"
+        model = program.build()
+        if program.compiles:
+            compile_now(program, model)
+        self.run = program.stepper(model)
+        self.batches = itertools.cycle(program.batches)
+        if self.on_gpu:
+            torch.cuda.synchronize()
+
+    def step(self) -> Any:
+        result = self.run(*next(self.batches))
+        if self.on_gpu:
+            torch.cuda.synchronize()
+        return result
+
+    def time(self, request: Message) -> Message:
+        with self.program.mode():
+            reply, result = time_steps(request, self.step)
+        peak = torch.cuda.max_memory_allocated() if self.on_gpu else None
+        results = [torch.as_tensor(value) for value in as_tuple(result)]
+        return reply | {
+            "loss": number(float(results[0])) if self.program.trains else None,
+            "finite": all(value.isfinite().all() for value in results),
+            "device_memory_bytes": peak,
+        }
+
+
+def compile_now(program: Program, model: nn.Module) -> None:
+    """PyTorch compiles on the first call, so make one that leaves no trace in the model."""
+    program.compile(model)
+    before = [buffer.clone() for buffer in model.buffers()]
+    results = program.forward(model, 0)
+    if program.trains:
+        results[0].backward()
+        model.zero_grad()
+    for buffer, old in zip(model.buffers(), before, strict=True):
+        buffer.copy_(old)
+
+
+def load(handlers: dict[str, Handler], request: Message) -> Message:
+    job = request["job"]
+    if job["kind"] != "model" or job["precision"] != "f32":
+        raise UnsupportedError("it runs only models, in f32")
+    settings = use_threads(job["threads"]) | use_device(torch.device(job["device"]))
+    start = time.perf_counter()
+    program = Program(job)
+    timer = Timer(program)
+    setup_seconds = time.perf_counter() - start
+    torch.manual_seed(job["seed"])
+    # Otherwise some step would pay for a collection of all that importing PyTorch has made.
+    gc.freeze()
+
+    checks = (torch_check.inspect, torch_check.update, torch_check.steps, torch_check.draw)
+    handlers.update({check.__name__: partial(check, program) for check in checks})
+    handlers["time"] = timer.time
+    settings |= {
+        "compile": "on" if program.compiles else "off",
+        "layout": program.layout,
+        "precision": job["precision"],
+        "autograd": "on" if program.trains else "inference_mode",
+        "source": "edited" if "source" in job["options"] else "generated",
+    }
+    return {"type": "loaded", "settings": settings, "setup_seconds": setup_seconds}
+
+
+def use_threads(count: int) -> dict[str, str]:
+    torch.set_num_threads(count)
+    smallest = torch.ones(count * PROBE_ELEMENTS_A_THREAD, dtype=torch.int32).view(torch.float32)
+    if (smallest * 2).view(torch.int32).any():
+        raise UnsupportedError("PyTorch does not flush denormals on all its threads here")
+    return {"threads": str(torch.get_num_threads()), "denormals": "flush"}
+
+
+def use_device(device: torch.device) -> dict[str, str]:
+    if device.type == "cpu":
+        return {
+            "device": "cpu",
+            "isa": torch.backends.cpu.get_cpu_capability().lower(),
+            "onednn": "on" if torch.backends.mkldnn.is_available() else "off",
+        }
+    index = device.index or 0
+    if device.type != "cuda" or index >= torch.cuda.device_count():
+        raise UnsupportedError(f"PyTorch finds no `{device}` here; use `--device cpu`")
+    torch.cuda.set_device(index)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    torch.set_float32_matmul_precision("highest")
+    gpu = torch.cuda.get_device_properties(index)
+    return {
+        "device": f"cuda:{index}",
+        "device_name": gpu.name,
+        "device_memory_bytes": str(gpu.total_memory),
+        "cudnn_autotuner": "on",
+        "tf32": "off",
+    }
+
+
+def hello() -> Message:
+    versions = {"torch": str(torch.__version__), "python": platform.python_version()}
+    devices = ["cpu"]
+    if torch.cuda.is_available():
+        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        devices.append("cuda")
+    return {
+        "name": "torch",
+        "versions": versions,
+        "jobs": ["model"],
+        "devices": devices,
+        "precisions": ["f32"],
+        "source": "torch",
+    }
+
+
+def main() -> None:
+    # This sets the calling thread alone. Others inherit it, so it comes before any is started.
+    torch.set_flush_denormal(True)
+    handlers: dict[str, Handler] = {}
+    handlers["load"] = partial(load, handlers)
+    serve(hello(), handlers)
+
+
+if __name__ == "__main__":
+    main()

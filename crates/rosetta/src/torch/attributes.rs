@@ -1,0 +1,178 @@
+//! Where each layer and tensor lives among the modules. Its path is the model's own name for it,
+//! unless Python or `nn.Module` forbids that.
+
+use std::collections::BTreeMap;
+
+use fathomer_model::{Entry, INFER, Layer, NodeId, Recurrent};
+
+use super::Program;
+use crate::names::{Namespace, numbered, snake_case};
+use crate::outline::{BlockId, Member, Outline, ROOT, first_output};
+use crate::python::{Expr, KEYWORDS, Statement, dict, string, text};
+
+/// The public attributes of `nn.Module`.
+const INHERITED: &str = "T_destination add_module apply bfloat16 buffers call_super_init children \
+    compile cpu cuda double dump_patches eval extra_repr float get_buffer get_extra_state \
+    get_parameter get_submodule half ipu load_state_dict modules mtia named_buffers \
+    named_children named_modules named_parameters parameters register_backward_hook \
+    register_buffer register_forward_hook register_forward_pre_hook register_full_backward_hook \
+    register_full_backward_pre_hook register_load_state_dict_post_hook \
+    register_load_state_dict_pre_hook register_module register_parameter \
+    register_state_dict_post_hook register_state_dict_pre_hook requires_grad_ set_extra_state \
+    set_submodule share_memory state_dict to to_empty train training type xpu zero_grad";
+
+pub const FORWARD: &str = "forward";
+pub const LOSS: &str = "compute_loss";
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Segment {
+    Name(String),
+    Item(usize),
+}
+
+pub fn follow(start: Expr, path: &[Segment]) -> Expr {
+    path.iter().fold(start, |expr, segment| match segment {
+        Segment::Name(name) => expr.dot(name),
+        Segment::Item(index) => expr.item(*index),
+    })
+}
+
+#[derive(Default)]
+pub struct Attributes {
+    /// Within the member's own block.
+    members: BTreeMap<Member, Vec<Segment>>,
+    /// Of state and constants, within their own blocks.
+    tensors: BTreeMap<NodeId, Vec<Segment>>,
+    /// By block.
+    methods: Vec<Vec<String>>,
+    namespaces: Vec<Namespace>,
+}
+
+impl Attributes {
+    pub fn of(outline: &Outline) -> Self {
+        let mut attributes = Self::default();
+        (0..outline.blocks.len()).for_each(|block| attributes.add_block(outline, block));
+        attributes
+    }
+
+    pub fn member(&self, member: Member) -> &[Segment] {
+        &self.members[&member]
+    }
+
+    pub fn method(&self, block: BlockId, index: usize) -> &str {
+        &self.methods[block][index]
+    }
+
+    pub fn namespace(&self, block: BlockId) -> &Namespace {
+        &self.namespaces[block]
+    }
+
+    fn add_block(&mut self, outline: &Outline, id: BlockId) {
+        let (model, block) = (outline.model, &outline.blocks[id]);
+        let mut names = Namespace::reserving(INHERITED.split_whitespace().chain(KEYWORDS));
+        let mut methods: Vec<String> = match id {
+            ROOT => vec![FORWARD.to_owned(), LOSS.to_owned()],
+            _ => numbered(FORWARD).take(block.methods.len().max(1)).collect(),
+        };
+        for method in &methods {
+            names.claim(method);
+        }
+        // Names that can stay get the first pick. A constant's name is in no weights file.
+        let fields = block.fields.iter();
+        let stays: Vec<bool> = fields
+            .map(|field| {
+                !matches!(field.members[0], Member::Constant(_)) && names.claim(&field.name)
+            })
+            .collect();
+        for (field, stays) in block.fields.iter().zip(stays) {
+            let name =
+                if stays { field.name.clone() } else { names.fresh(&snake_case(&field.name)) };
+            for (index, &member) in field.members.iter().enumerate() {
+                let mut path = vec![Segment::Name(name.clone())];
+                path.extend(field.is_list.then_some(Segment::Item(index)));
+                self.add_member(outline, member, path);
+            }
+        }
+        if id == ROOT {
+            let name = |entry: &Entry| match entry.name.as_str() {
+                _ if entry.trains() => LOSS.to_owned(),
+                INFER => FORWARD.to_owned(),
+                other => names.fresh(&snake_case(other)),
+            };
+            methods = model.entries.iter().map(name).collect();
+        }
+        self.methods.push(methods);
+        self.namespaces.push(names);
+    }
+
+    fn add_member(&mut self, outline: &Outline, member: Member, path: Vec<Segment>) {
+        match member {
+            Member::Block(_) => {}
+            Member::State(id) | Member::Constant(id) => drop(self.tensors.insert(id, path.clone())),
+            Member::Layer(id) => {
+                let node = outline.model.node(id);
+                for (input, part) in node.inputs.iter().skip(1).zip(parts(&node.layer)) {
+                    self.tensors.insert(input.node, [&path[..], &[Segment::Name(part)]].concat());
+                }
+            }
+        }
+        self.members.insert(member, path);
+    }
+}
+
+/// What PyTorch's module for a layer calls its state, in the order of the layer's inputs.
+pub fn parts(layer: &Layer) -> Vec<String> {
+    match layer {
+        Layer::Recurrent(recurrent) => {
+            let suffixes = &["", "_reverse"][..Recurrent::directions(recurrent)];
+            let parts = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
+            suffixes.iter().flat_map(|end| parts.map(|part| format!("{part}_l0{end}"))).collect()
+        }
+        _ => ["weight", "bias", "running_mean", "running_var"].map(str::to_owned).to_vec(),
+    }
+}
+
+impl Program<'_> {
+    /// The path to state or a constant that lies within `outer`.
+    pub(super) fn tensor_path(&self, outer: BlockId, node: NodeId) -> Option<Vec<Segment>> {
+        self.path(outer, node, self.attributes.tensors.get(&node)?)
+    }
+
+    fn path(&self, outer: BlockId, node: NodeId, last: &[Segment]) -> Option<Vec<Segment>> {
+        let blocks = self.outline.descent(outer, node)?.into_iter();
+        let path = blocks.flat_map(|block| self.attributes.member(Member::Block(block)));
+        Some(path.chain(last).cloned().collect())
+    }
+
+    /// The model's names of state and layers that are not their paths, each with its path.
+    pub(super) fn renamings(&self) -> Vec<(String, String)> {
+        let model = self.model;
+        let named = model.nodes.iter().enumerate().filter_map(|(index, node)| {
+            let id = NodeId(index);
+            if let Some(state) = model.state_of(first_output(id)) {
+                return Some((model.state[state.0].name.clone(), self.tensor_path(ROOT, id)?));
+            }
+            let call = [Segment::Name(node.name.clone()?)];
+            let last = self.attributes.members.get(&Member::Layer(id)).map_or(&call[..], |p| p);
+            Some((node.path(), self.path(ROOT, id, last)?))
+        });
+        let dotted = |path: Vec<Segment>| {
+            let parts = path.into_iter().map(|segment| match segment {
+                Segment::Name(name) => name,
+                Segment::Item(index) => index.to_string(),
+            });
+            parts.collect::<Vec<_>>().join(".")
+        };
+        named.map(|(name, path)| (name, dotted(path))).filter(|(name, path)| name != path).collect()
+    }
+
+    pub(super) fn renamed(&self) -> String {
+        let renamings = self.renamings();
+        if renamings.is_empty() {
+            return String::new();
+        }
+        let pairs = renamings.iter().map(|(name, path)| [string(name), string(path)]);
+        let table = Statement::assign(text("RENAMED"), dict(pairs)).source(0);
+        format!("\n# The model's names that cannot be attributes, and their paths here.\n{table}")
+    }
+}
