@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use fathomer_results::{Round, Timing, Turn};
 use serde::Serialize;
 
+use crate::interval::t_interval_95;
 use crate::quantile::midmean;
-use crate::{round_median_ms, t_interval_95, turn_median_ms};
+use crate::{round_median_ms, turn_median_ms};
 
 /// Differences within this fraction count as none.
 pub const SAME_WITHIN: f64 = 0.03;
@@ -68,7 +69,7 @@ pub fn speedup(baseline: &Timing, contender: &Timing) -> Option<Speedup> {
 ///
 /// Turns of one cycle lie close in time, so the machine's speed cancels in their ratio. The few
 /// cycles in which it changed are outliers on either side, which the midmean discards.
-pub fn paired_log_ratio(baseline: &Round, contender: &Round) -> Option<f64> {
+fn paired_log_ratio(baseline: &Round, contender: &Round) -> Option<f64> {
     let by_cycle: HashMap<usize, &Turn> = contender.turns.iter().map(|t| (t.cycle, t)).collect();
     midmean(baseline.turns.iter().filter_map(|turn| {
         log_ratio(turn_median_ms(turn)?, turn_median_ms(by_cycle.get(&turn.cycle)?)?)

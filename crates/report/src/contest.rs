@@ -140,6 +140,10 @@ impl Entry<'_> {
         }
     }
 
+    pub fn is_debug_build(&self) -> bool {
+        self.record.settings.get("build").is_some_and(|build| build == "debug")
+    }
+
     pub fn check(&self) -> &'static str {
         match (&self.record.check, self.record.status) {
             (_, Status::Mismatch) => "mismatch",

@@ -87,7 +87,10 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
     if disturbed > 0 {
         caveats.push(format!("The machine was disturbed in {disturbed} of {rounds} rounds."));
     }
-    for Entry { record, label, .. } in &contest.entries {
+    for entry @ Entry { record, label, .. } in &contest.entries {
+        if entry.is_debug_build() {
+            caveats.push(format!("{label}: a debug build, so its times mislead; use --release."));
+        }
         let unchecked = record.check.as_ref().map_or(0, |check| check.unchecked.len());
         if unchecked > 0 {
             let tensors = units::counted(unchecked, "tensor");

@@ -34,6 +34,7 @@ fn verdicts_and_qualifiers_are_said_in_words() {
         .iter_mut()
         .for_each(|t| t.step_ns = vec![1_500_000]);
     records[5].timing.as_mut().unwrap().rounds[0].disturbed = true;
+    records[1].settings.insert("build".into(), "debug".into());
     for text in both(&records) {
         for phrase in [
             "native is faster than torch: 2.00× its speed (95% interval 2.00× to 2.00×).",
@@ -41,6 +42,7 @@ fn verdicts_and_qualifiers_are_said_in_words() {
             "c is the same as torch to within 3%",
             "It is unclear whether native #2 is faster than native #1",
             "disturbed in 1 of 5 rounds",
+            "native: a debug build",
         ] {
             assert!(text.contains(phrase), "{phrase} is not in {text}");
         }

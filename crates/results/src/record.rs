@@ -195,7 +195,7 @@ pub struct ModelInfo {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataInfo {
-    /// The dataset's name; for generated batches, that of the dataset whose shape they have.
+    /// Such as `cifar10` or `generated`.
     pub name: String,
     pub generated: bool,
     /// SHA-256 of the batches that the contender was given, in hexadecimal.

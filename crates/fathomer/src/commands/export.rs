@@ -47,7 +47,11 @@ impl Args {
             fs::write(draft.path().join(&file.name), &file.text).map_err(unwritable)?;
         }
         let weights = model.initial_weights(self.model.seed);
-        fathomer_tensor::save(&draft.path().join(WEIGHTS_FILE), &weights).map_err(Failure::work)?;
+        let weights_file = draft.path().join(WEIGHTS_FILE);
+        fathomer_tensor::save(&weights_file, &weights).map_err(Failure::work)?;
+        // safetensors makes its file private, whatever the user's umask.
+        let usual = fs::metadata(draft.path().join(&export.source.name)).map_err(unwritable)?;
+        fs::set_permissions(weights_file, usual.permissions()).map_err(unwritable)?;
 
         let names: Vec<&str> =
             export.files().map(|file| &*file.name).chain([WEIGHTS_FILE]).collect();

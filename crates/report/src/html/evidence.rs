@@ -63,8 +63,7 @@ fn facts(record: &Record) -> Vec<(&str, String)> {
         facts.extend(model.weights_hash.clone().map(|hash| ("weights hash", hash)));
     }
     if let Some(data) = &record.data {
-        let origin = if data.generated { "generated" } else { "real" };
-        facts.push(("data", format!("{}, {origin}", data.name)));
+        facts.push(("data", data.name.clone()));
         facts.push(("data hash", data.hash.clone()));
     }
     facts.extend(record.machine.kernel.clone().map(|kernel| ("kernel", kernel)));

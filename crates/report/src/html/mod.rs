@@ -94,7 +94,7 @@ fn skipped_files(skipped: &[Skipped]) -> Markup {
 fn sources(layout: &Layout) -> Markup {
     html! {
         @if !layout.sources.is_empty() {
-            h2 { "The code that was checked and timed" }
+            h2 { "The code that ran" }
             @for (index, (record, file)) in layout.sources.iter().enumerate() {
                 details.source {
                     summary {

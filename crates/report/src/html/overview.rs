@@ -60,8 +60,9 @@ fn qualifiers(series: &Series, entry: &Entry) -> Markup {
     html! {
         (outcome_badge(entry))
         @if series.latest().data_is_generated() == Some(true) { span.tag { (GENERATED_DATA) } }
-        @for entry in timed.filter(|entry| entry.check() != "checked") {
-            span.tag { (entry.label) " " (entry.check()) }
+        @for entry in timed {
+            @if entry.check() != "checked" { span.tag { (entry.label) " " (entry.check()) } }
+            @if entry.is_debug_build() { span.tag { (entry.label) " debug build" } }
         }
     }
 }

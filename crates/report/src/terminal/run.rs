@@ -22,6 +22,9 @@ pub fn run_summary(records: &[Record], terminal: &Terminal) -> String {
 
     let mut shared = contests[0].conditions();
     shared.retain(|condition| contests.iter().all(|c| c.conditions().contains(condition)));
+    if contests.iter().all(|contest| contest.data_is_generated() == Some(false)) {
+        shared.push("real data".to_owned());
+    }
     let heading = terminal.paragraph("", &format!("{}, {}", machine.cpu, machine_outline(machine)))
         + &terminal.paragraph("", &shared.join(", "));
 

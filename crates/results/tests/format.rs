@@ -1,0 +1,30 @@
+//! `format-1/` holds a record as the first version wrote it. Every later one must read it, so it is
+//! never edited.
+
+use fathomer_results::{Mode, Status, Store};
+use serde_json::Value;
+
+/// Whether `new` holds all that `old` does. It may hold more.
+fn keeps(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(old, new)))
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| keeps(old, new))
+        }
+        _ => old == new,
+    }
+}
+
+#[test]
+fn format_1_is_read_and_written_without_loss() {
+    let loaded = Store::at(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1")).load().unwrap();
+    assert_eq!(loaded.skipped, []);
+    let record = &loaded.records[0];
+    assert_eq!((record.task.mode, record.status), (Mode::Train, Status::Ok));
+    assert_eq!(record.ranked_timing().unwrap().rounds.len(), 5);
+
+    let stored = serde_json::from_str(include_str!("format-1/memnet.json")).unwrap();
+    assert!(keeps(&stored, &serde_json::to_value(record).unwrap()));
+}
