@@ -38,6 +38,21 @@ impl Isa {
         self.name
     }
 
+    /// Compiles an `#[inline(always)]` closure for this instruction set, and runs it. Going through
+    /// `FnOnce`, as `pulp` does, adds a shim that is not always inlined and then is not vectorised.
+    #[inline(always)]
+    pub(crate) fn vectorise(self, work: impl FnMut()) {
+        struct Inline<F>(F);
+        impl<F: FnMut()> WithSimd for Inline<F> {
+            type Output = ();
+            #[inline(always)]
+            fn with_simd<S: Simd>(mut self, _: S) {
+                self.0();
+            }
+        }
+        self.arch.dispatch(Inline(work));
+    }
+
     /// The floats in a vector, and the number of vector registers.
     pub(crate) fn vectors(self) -> (usize, usize) {
         struct Query;

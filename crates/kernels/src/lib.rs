@@ -17,6 +17,7 @@ pub mod reduce;
 pub mod strided;
 mod tile;
 mod transpose;
+mod vector;
 
 pub use isa::{FlushDenormals, Isa};
 pub use tile::MatrixMut;

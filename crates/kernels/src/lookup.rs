@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use crate::{Isa, to_integer};
+use crate::{Isa, to_integer, vector};
 
 /// An id that names no row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +31,7 @@ pub fn gather(
                 let id = to_integer(id);
                 let row =
                     usize::try_from(id).ok().filter(|&row| row < rows).ok_or(OutOfRange(id))?;
-                let from = table[row * width..][..width].chunks(S::F32_LANES);
-                for (from, to) in from.zip(to.chunks_mut(S::F32_LANES)) {
-                    simd.partial_store_f32s(to, simd.partial_load_f32s(from));
-                }
+                vector::copy(simd, &table[row * width..][..width], to);
             }
             Ok(())
         }
@@ -55,7 +52,7 @@ pub fn scatter_add(
 ) {
     let width = from.len() / ids.len();
     to.fill(0.0);
-    isa.arch.dispatch(
+    isa.vectorise(
         #[inline(always)]
         || {
             for (&id, from) in ids.iter().zip(from.chunks_exact(width)) {

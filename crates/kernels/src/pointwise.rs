@@ -46,16 +46,23 @@ pub enum Argument<'a> {
 pub fn apply(isa: Isa, function: Function, arguments: [Argument<'_>; 3], out: &mut [f32]) {
     let [a, b, c] = arguments;
     macro_rules! unary {
-        ($f:expr) => {
-            isa.arch.dispatch(
+        (|$x:ident| $result:expr) => {
+            isa.vectorise(
                 #[inline(always)]
-                || map(a, out, $f),
+                || {
+                    map(
+                        a,
+                        out,
+                        #[inline(always)]
+                        |$x| $result,
+                    )
+                },
             )
         };
     }
     macro_rules! binary {
         (|$x:ident, $y:ident| $result:expr) => {
-            isa.arch.dispatch(
+            isa.vectorise(
                 #[inline(always)]
                 || {
                     zip(
@@ -78,14 +85,14 @@ pub fn apply(isa: Isa, function: Function, arguments: [Argument<'_>; 3], out: &m
         };
     }
     match function {
-        Function::Relu => unary!(math::relu),
-        Function::Sigmoid => unary!(math::sigmoid),
-        Function::Tanh => unary!(math::tanh),
-        Function::Exp => unary!(math::exp),
-        Function::ExpMinusOne => unary!(math::exp_minus_one),
-        Function::Log => unary!(math::log),
-        Function::Softplus => unary!(math::softplus),
-        Function::Sqrt => unary!(f32::sqrt),
+        Function::Relu => unary!(|x| math::relu(x)),
+        Function::Sigmoid => unary!(|x| math::sigmoid(x)),
+        Function::Tanh => unary!(|x| math::tanh(x)),
+        Function::Exp => unary!(|x| math::exp(x)),
+        Function::ExpMinusOne => unary!(|x| math::exp_minus_one(x)),
+        Function::Log => unary!(|x| math::log(x)),
+        Function::Softplus => unary!(|x| math::softplus(x)),
+        Function::Sqrt => unary!(|x| f32::sqrt(x)),
         Function::Negate => unary!(|x| -x),
         Function::ToFloat => unary!(|x| to_integer(x) as f32),
         Function::ToInteger => unary!(|x| from_integer(x as i32)),
@@ -102,7 +109,7 @@ pub fn apply(isa: Isa, function: Function, arguments: [Argument<'_>; 3], out: &m
         Function::IntegerGreater => on_integers!(|x, y| truth(x > y)),
         Function::Uniform => on_integers!(|index, key| random::uniform(index, key)),
         Function::Normal => on_integers!(|index, key| random::normal(index, key)),
-        Function::Select => isa.arch.dispatch(
+        Function::Select => isa.vectorise(
             #[inline(always)]
             || select(a, b, c, out),
         ),

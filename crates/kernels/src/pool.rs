@@ -5,6 +5,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use crate::Isa;
+use crate::vector::{load, store};
 
 /// Pairs are `[rows, columns]`. Every window holds at least one pixel.
 #[derive(Clone, Copy, Debug)]
@@ -64,12 +65,12 @@ pub fn max_pool(isa: Isa, pooling: &Pooling, image: &[f32], to: &mut [f32]) {
                     for row in rows {
                         for column in columns.clone() {
                             let first = pooling.element(row, column, channel);
-                            let x = simd.partial_load_f32s(&image[first..][..at.len()]);
+                            let x = load(simd, &image[first..][..at.len()]);
                             let larger = simd.select_f32s(simd.greater_than_f32s(x, best), x, best);
                             best = simd.select_f32s(simd.equal_f32s(x, x), larger, x);
                         }
                     }
-                    simd.partial_store_f32s(&mut to[at], best);
+                    store(simd, &mut to[at], best);
                 },
             );
         }
@@ -98,17 +99,17 @@ pub fn max_pool_gradient(
                 S::F32_LANES,
                 #[inline(always)]
                 |at, channel, [rows, columns]| {
-                    let best = simd.partial_load_f32s(&maxima[at.clone()]);
-                    let mut unclaimed = simd.partial_load_f32s(&gradient[at.clone()]);
+                    let best = load(simd, &maxima[at.clone()]);
+                    let mut unclaimed = load(simd, &gradient[at.clone()]);
                     for row in rows {
                         for column in columns.clone() {
                             let first = pooling.element(row, column, channel);
-                            let x = simd.partial_load_f32s(&image[first..][..at.len()]);
+                            let x = load(simd, &image[first..][..at.len()]);
                             let is_best = simd.equal_f32s(x, best);
                             let to = &mut to[first..][..at.len()];
                             let share = simd.select_f32s(is_best, unclaimed, zero);
-                            let sum = simd.add_f32s(simd.partial_load_f32s(to), share);
-                            simd.partial_store_f32s(to, sum);
+                            let sum = simd.add_f32s(load(simd, to), share);
+                            store(simd, to, sum);
                             unclaimed = simd.select_f32s(is_best, zero, unclaimed);
                         }
                     }

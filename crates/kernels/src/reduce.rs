@@ -3,6 +3,7 @@
 use pulp::{Simd, WithSimd};
 
 use crate::Isa;
+use crate::vector::{load, store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reducer {
@@ -12,13 +13,13 @@ pub enum Reducer {
 
 /// `from` is `[groups, rows, width]`, and `to` is `[groups, width]`.
 pub fn reduce(isa: Isa, reducer: Reducer, from: &[f32], [rows, width]: [usize; 2], to: &mut [f32]) {
-    let groups = from.chunks_exact(rows * width).zip(to.chunks_exact_mut(width));
+    let mut groups = from.chunks_exact(rows * width).zip(to.chunks_exact_mut(width));
     match reducer {
         Reducer::Sum => isa.arch.dispatch(Sums(groups)),
-        Reducer::Max => isa.arch.dispatch(
+        Reducer::Max => isa.vectorise(
             #[inline(always)]
             || {
-                for (group, to) in groups {
+                for (group, to) in &mut groups {
                     fold_rows(group, to, f32::max);
                 }
             },
@@ -52,7 +53,7 @@ impl<'a, I: Iterator<Item = (&'a [f32], &'a mut [f32])>> WithSimd for Sums<I> {
             match to.len() {
                 1 => {
                     let (vectors, tail) = S::as_simd_f32s(group);
-                    let mut sum = simd.partial_load_f32s(tail);
+                    let mut sum = load(simd, tail);
                     for &vector in vectors {
                         sum = simd.add_f32s(sum, vector);
                     }
@@ -63,9 +64,9 @@ impl<'a, I: Iterator<Item = (&'a [f32], &'a mut [f32])>> WithSimd for Sums<I> {
                     for (index, to) in to.chunks_mut(S::F32_LANES).enumerate() {
                         let mut sum = simd.splat_f32s(0.0);
                         for row in group[index * S::F32_LANES..].chunks(width) {
-                            sum = simd.add_f32s(sum, simd.partial_load_f32s(&row[..to.len()]));
+                            sum = simd.add_f32s(sum, load(simd, &row[..to.len()]));
                         }
-                        simd.partial_store_f32s(to, sum);
+                        store(simd, to, sum);
                     }
                 }
                 _ => fold_rows(group, to, |sum, x| sum + x),

@@ -1,145 +1,160 @@
 //! Moves elements between strided tensors and dense runs.
 
+use std::ops::Range;
+
 use pulp::{Simd, WithSimd};
 
-use crate::{Isa, from_integer};
+use crate::{Isa, from_integer, vector};
 
 /// The order in which to visit a tensor's elements: a size and a stride for each axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Walk {
-    /// Outermost first.
-    outer: Vec<(usize, isize)>,
-    rows: (usize, isize),
-    columns: (usize, isize),
-}
-
-/// Rows of a walk that are evenly spaced.
-struct Block {
-    /// How many elements of the visit came before.
-    done: usize,
-    offset: usize,
-    shape: [usize; 2],
+    /// Innermost first, and at least three.
+    axes: Vec<(usize, isize)>,
 }
 
 impl Walk {
-    /// Takes axes outermost first, and merges those that can be walked as one.
+    /// Takes axes outermost first, and merges those that can be walked as one. They hold fewer
+    /// than 2³² elements.
     pub fn new(axes: impl IntoIterator<Item = (usize, isize)>) -> Self {
-        let mut outer: Vec<(usize, isize)> = Vec::new();
+        let mut merged: Vec<(usize, isize)> = Vec::new();
         for (size, stride) in axes.into_iter().filter(|&(size, _)| size > 1) {
-            match outer.last_mut() {
+            match merged.last_mut() {
                 Some(last) if last.1 == stride * size as isize => *last = (last.0 * size, stride),
-                _ => outer.push((size, stride)),
+                _ => merged.push((size, stride)),
             }
         }
-        let columns = outer.pop().unwrap_or((1, 0));
-        let rows = outer.pop().unwrap_or((1, 0));
-        Self { outer, rows, columns }
+        merged.reverse();
+        merged.resize(merged.len().max(3), (1, 0));
+        Self { axes: merged }
     }
 
+    #[inline]
     pub fn is_dense(&self) -> bool {
-        self.rows.0 == 1 && (self.columns.1 == 1 || self.columns.0 == 1)
+        matches!(self.axes[..], [(_, 1) | (1, _), (1, _), ..])
     }
 
     /// Whether it stays on one element.
     pub fn is_constant(&self) -> bool {
-        self.rows.0 == 1 && self.columns.1 == 0
+        matches!(self.axes[..], [(_, 0), (1, _), ..])
     }
 
     /// How far from the first element visited the one at this index lies.
-    #[inline]
-    pub fn offset(&self, mut index: usize) -> isize {
-        let mut offset = 0;
-        for &(size, stride) in
-            [&self.columns, &self.rows].into_iter().chain(self.outer.iter().rev())
-        {
-            offset += (index % size) as isize * stride;
-            index /= size;
-        }
-        offset
+    pub fn offset(&self, index: usize) -> isize {
+        self.locate(index).0
     }
 
-    /// Covers `count` elements from index `start`, of a tensor whose first element is at `base`.
+    /// An index's offset, and its coordinates on the three innermost axes.
     #[inline(always)]
-    fn blocks(&self, base: isize, start: usize, count: usize, mut visit: impl FnMut(Block)) {
-        let (mut done, width) = (0, self.columns.0);
+    fn locate(&self, index: usize) -> (isize, [usize; 3]) {
+        // Dividing 64-bit numbers takes several times as long on many processors.
+        let (mut index, mut offset, mut inner) = (index as u32, 0, [0; 3]);
+        for (axis, &(size, stride)) in self.axes.iter().enumerate() {
+            if index == 0 {
+                break;
+            }
+            let coordinate = (index % size as u32) as usize;
+            index /= size as u32;
+            offset += coordinate as isize * stride;
+            if let Some(inner) = inner.get_mut(axis) {
+                *inner = coordinate;
+            }
+        }
+        (offset, inner)
+    }
+
+    /// Covers `count` elements from index `start` in runs along the innermost axis. Gives each
+    /// run's place among those elements, and its offset in a tensor that begins at `base`.
+    #[inline(always)]
+    fn runs(
+        &self,
+        base: isize,
+        start: usize,
+        count: usize,
+        mut visit: impl FnMut(Range<usize>, usize),
+    ) {
+        let [(width, step), (rows, row_stride), (planes, plane_stride)] =
+            [0, 1, 2].map(|axis| self.axes[axis]);
+        let mut done = 0;
         while done < count {
-            let (index, left) = (start + done, count - done);
-            let shape = match index % width {
-                0 if left >= width => {
-                    [(left / width).min(self.rows.0 - index / width % self.rows.0), width]
+            let (offset, [mut column, mut row, mut plane]) = self.locate(start + done);
+            let mut row_start = base + offset - column as isize * step;
+            while done < count && plane < planes {
+                let len = (width - column).min(count - done);
+                visit(done..done + len, (row_start + column as isize * step) as usize);
+                (done, column, row, row_start) = (done + len, 0, row + 1, row_start + row_stride);
+                if row == rows {
+                    (row, plane) = (0, plane + 1);
+                    row_start += plane_stride - rows as isize * row_stride;
                 }
-                column => [1, left.min(width - column)],
-            };
-            visit(Block { done, offset: (base + self.offset(index)) as usize, shape });
-            done += shape[0] * shape[1];
-        }
-    }
-
-    /// Calls `visit` with each element's place in the block's dense form and its strided offset.
-    #[inline(always)]
-    fn each(&self, block: &Block, mut visit: impl FnMut(usize, usize)) {
-        for row in 0..block.shape[0] {
-            let first = block.offset.wrapping_add_signed(row as isize * self.rows.1);
-            for column in 0..block.shape[1] {
-                let offset = first.wrapping_add_signed(column as isize * self.columns.1);
-                visit(block.done + row * block.shape[1] + column, offset);
             }
         }
     }
 
     /// Fills `to` with the elements from index `start`. The tensor begins at `from[base]`.
     pub fn gather(&self, isa: Isa, from: &[f32], base: usize, start: usize, to: &mut [f32]) {
-        self.blocks(base as isize, start, to.len(), |block| {
-            let [rows, width] = block.shape;
-            match (usize::try_from(self.rows.1), self.columns.1) {
-                (Ok(stride), 1) => {
-                    copy_rows(
-                        isa,
-                        (&from[block.offset..], stride),
-                        (&mut to[block.done..], width),
-                        block.shape,
-                    );
-                }
-                (Ok(stride), 0) => {
-                    for (row, to) in to[block.done..].chunks_mut(width).take(rows).enumerate() {
-                        to.fill(from[block.offset + row * stride]);
-                    }
-                }
-                _ => self.each(&block, |dense, strided| to[dense] = from[strided]),
+        struct Gather<'a>(&'a Walk, &'a [f32], isize, usize, &'a mut [f32]);
+
+        impl WithSimd for Gather<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(self, simd: S) {
+                let Self(walk, from, base, start, to) = self;
+                let step = walk.axes[0].1;
+                walk.runs(
+                    base,
+                    start,
+                    to.len(),
+                    #[inline(always)]
+                    |run, offset| match step {
+                        1 => vector::copy(simd, &from[offset..offset + run.len()], &mut to[run]),
+                        0 => {
+                            for to in to[run].chunks_mut(S::F32_LANES) {
+                                vector::store(simd, to, simd.splat_f32s(from[offset]));
+                            }
+                        }
+                        _ => {
+                            for (column, to) in to[run].iter_mut().enumerate() {
+                                *to = from[offset.wrapping_add_signed(column as isize * step)];
+                            }
+                        }
+                    },
+                );
             }
-        });
+        }
+
+        isa.arch.dispatch(Gather(self, from, base as isize, start, to));
     }
 
     /// Writes `from` over the elements from index `start`. `to` begins at that element, so the
     /// walk must move forwards.
-    pub fn scatter(&self, isa: Isa, from: &[f32], start: usize, to: &mut [f32]) {
-        self.blocks(-self.offset(start), start, from.len(), |block| {
-            if self.columns.1 == 1 {
-                let to = (&mut to[block.offset..], self.rows.1 as usize);
-                copy_rows(isa, (&from[block.done..], block.shape[1]), to, block.shape);
-            } else {
-                self.each(&block, |dense, strided| to[strided] = from[dense]);
-            }
+    pub fn scatter(&self, from: &[f32], start: usize, to: &mut [f32]) {
+        let step = self.axes[0].1 as usize;
+        self.runs(-self.offset(start), start, from.len(), |run, offset| match step {
+            0 | 1 => to[offset..offset + run.len()].copy_from_slice(&from[run]),
+            _ => to[offset..]
+                .iter_mut()
+                .step_by(step)
+                .zip(&from[run])
+                .for_each(|(to, from)| *to = *from),
         });
     }
 
     /// As `gather`, from a tensor whose every element is its own offset as an integer.
     pub fn gather_offsets(&self, isa: Isa, base: usize, start: usize, to: &mut [f32]) {
-        isa.arch.dispatch(
+        let step = self.axes[0].1 as i32;
+        isa.vectorise(
             #[inline(always)]
             || {
-                self.blocks(
+                self.runs(
                     base as isize,
                     start,
                     to.len(),
                     #[inline(always)]
-                    |block| {
-                        let rows = to[block.done..].chunks_mut(block.shape[1]).take(block.shape[0]);
-                        for (row, to) in rows.enumerate() {
-                            let first = (block.offset as isize + row as isize * self.rows.1) as i32;
-                            for (column, to) in to.iter_mut().enumerate() {
-                                *to = from_integer(first + column as i32 * self.columns.1 as i32);
-                            }
+                    |run, offset| {
+                        for (column, to) in to[run].iter_mut().enumerate() {
+                            *to = from_integer(offset as i32 + column as i32 * step);
                         }
                     },
                 );
@@ -148,8 +163,7 @@ impl Walk {
     }
 }
 
-/// Copies `[rows, width]` elements, with a stride between rows on each side. Short rows would
-/// spend most of their time calling `memcpy`.
+/// Copies `[rows, width]` elements, with a stride between rows on each side.
 pub(crate) fn copy_rows(
     isa: Isa,
     from: (&[f32], usize),
@@ -161,21 +175,15 @@ pub(crate) fn copy_rows(
     impl WithSimd for Rows<'_> {
         type Output = ();
 
-        #[allow(unsafe_code)]
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) {
             let Self((from, from_stride), (to, to_stride), [rows, width]) = self;
             for row in 0..rows {
-                let from = from[row * from_stride..][..width].as_ptr();
-                let to = to[row * to_stride..][..width].as_mut_ptr();
-                for column in (0..width).step_by(S::F32_LANES) {
-                    let mask = simd.mask_between_m32s(0, (width - column).min(S::F32_LANES) as u32);
-                    // SAFETY: both rows were just sliced, and the mask ends with them.
-                    unsafe {
-                        let vector = simd.mask_load_ptr_f32s(mask, from.add(column));
-                        simd.mask_store_ptr_f32s(mask, to.add(column), vector);
-                    }
-                }
+                vector::copy(
+                    simd,
+                    &from[row * from_stride..][..width],
+                    &mut to[row * to_stride..][..width],
+                );
             }
         }
     }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use crate::Isa;
+use crate::vector::{load, store};
 
 /// With four vectors a row this fills 32 registers, and with two it fills 16.
 pub(crate) const TILE_ROWS: usize = 6;
@@ -156,28 +157,18 @@ impl<const ROWS: usize, const VECTORS: usize> WithSimd for Sized<'_, ROWS, VECTO
             }
         }
 
-        let tail = simd.mask_between_m32s(0, (columns - (VECTORS - 1) * S::F32_LANES) as u32);
+        let tail = columns - (VECTORS - 1) * S::F32_LANES;
         for row in 0..ROWS {
             if row == rows {
                 break;
             }
             for vector in 0..VECTORS {
-                let mut sum = sums[row][vector];
-                // SAFETY: the row is one of the block's, and the mask ends its last vector with it.
-                unsafe {
-                    let at = out.add(row * out_stride + vector * S::F32_LANES);
-                    if vector + 1 < VECTORS {
-                        if accumulate {
-                            sum = simd.add_f32s(sum, at.cast::<S::f32s>().read_unaligned());
-                        }
-                        at.cast::<S::f32s>().write_unaligned(sum);
-                    } else {
-                        if accumulate {
-                            sum = simd.add_f32s(sum, simd.mask_load_ptr_f32s(tail, at));
-                        }
-                        simd.mask_store_ptr_f32s(tail, at, sum);
-                    }
-                }
+                let len = if vector + 1 < VECTORS { S::F32_LANES } else { tail };
+                let offset = row * out_stride + vector * S::F32_LANES;
+                // SAFETY: these elements are within one of the block's rows.
+                let to = unsafe { std::slice::from_raw_parts_mut(out.add(offset), len) };
+                let sum = sums[row][vector];
+                store(simd, to, if accumulate { simd.add_f32s(sum, load(simd, to)) } else { sum });
             }
         }
     }

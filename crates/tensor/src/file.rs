@@ -25,7 +25,8 @@ impl FileError {
 }
 
 pub fn save(path: &Path, tensors: &Tensors) -> Result<(), FileError> {
-    safetensors::serialize_to_file(tensors, None, path).map_err(|e| FileError::new("write", path, e))
+    safetensors::serialize_to_file(tensors, None, path)
+        .map_err(|e| FileError::new("write", path, e))
 }
 
 pub fn load(path: &Path) -> Result<Tensors, FileError> {

@@ -28,6 +28,7 @@ pub fn run(isa: Isa, map: &Map, task: Task<'_>, chunks: Range<usize>) {
                     let (below, rest) = registers.split_at_mut(to * CHUNK);
                     let (out, above) = rest.split_at_mut(CHUNK);
                     let argument = |source| match source {
+                        Source::Unused => Argument::All(0.0),
                         Source::Register(from) if from < to => {
                             Argument::Each(&below[from * CHUNK..][..len])
                         }
@@ -37,7 +38,9 @@ pub fn run(isa: Isa, map: &Map, task: Task<'_>, chunks: Range<usize>) {
                         Source::Dense(read) => Argument::Each(buffers.read(read, elements.clone())),
                         Source::Constant(read) => Argument::All(buffers.read(read, 0..1)[0]),
                     };
-                    pointwise::apply(isa, function, arguments.map(argument), &mut out[..len]);
+                    let arguments =
+                        [argument(arguments[0]), argument(arguments[1]), argument(arguments[2])];
+                    pointwise::apply(isa, function, arguments, &mut out[..len]);
                 }
             }
         }
@@ -48,7 +51,7 @@ pub fn run(isa: Isa, map: &Map, task: Task<'_>, chunks: Range<usize>) {
                 buffers.write(write, elements.clone()).copy_from_slice(from);
             } else {
                 let span = walk.offset(start) as usize..walk.offset(elements.end - 1) as usize + 1;
-                walk.scatter(isa, from, start, buffers.write(write, span));
+                walk.scatter(from, start, buffers.write(write, span));
             }
         }
     }

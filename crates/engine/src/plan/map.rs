@@ -11,9 +11,9 @@ use super::view::{View, row_major};
 use super::{Place, Step, Work};
 use crate::graph::{Expression, Term};
 
-/// The elements of a register: enough to hide the cost of an instruction, and few enough that a
-/// dozen registers stay in the nearest cache.
-pub const CHUNK: usize = 512;
+/// The elements of a register: enough to hide the cost of an instruction, and few enough that
+/// several registers stay in the nearest cache.
+pub const CHUNK: usize = 1024;
 
 /// A unit is a chunk.
 pub struct Map {
@@ -39,6 +39,7 @@ pub enum Stream {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
+    Unused,
     Register(usize),
     /// One of the step's reads, used where it lies.
     Dense(usize),
@@ -146,7 +147,8 @@ fn assemble(expression: &Expression, streams: &[Stream]) -> (Vec<Instruction>, V
     for (index, (function, terms)) in expression.calls.iter().enumerate() {
         let sources: Vec<Source> = terms.iter().map(|&term| assembler.source(term)).collect();
         let to = assembler.register(Term::Call(index));
-        let arguments = std::array::from_fn(|at| sources[at.min(sources.len() - 1)]);
+        let arguments =
+            std::array::from_fn(|at| sources.get(at).copied().unwrap_or(Source::Unused));
         assembler.instructions.push(Instruction::Apply { function: *function, arguments, to });
         for term in terms.iter().filter(|term| last_use[term] == index) {
             assembler.free.extend(assembler.held.remove(term));
