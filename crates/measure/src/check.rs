@@ -12,6 +12,8 @@ mod subject;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 use fathomer_backends::{Contender, Fault, Host};
 use fathomer_results::Check;
 
@@ -34,8 +36,12 @@ pub struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    /// Starts no process.
+    /// Starts no process. Calibrations are kept in the user's cache.
     pub fn new(case: &'a Case, reference: &'a Contender) -> Self {
+        Self::with_cache(case, reference, Host::current().cache.as_deref())
+    }
+
+    pub fn with_cache(case: &'a Case, reference: &'a Contender, cache: Option<&Path>) -> Self {
         let Case { model, entry, dims, weights, task, model_hash, data_hash, .. } = case;
         let paper = Paper { model, entry, dims, weights, seed: task.seed };
         let identity = format!(
@@ -46,7 +52,7 @@ impl<'a> Checker<'a> {
             task.seed,
             task.threads,
         );
-        let cache = Cache::new(Host::current().cache.as_deref(), identity);
+        let cache = Cache::new(cache, identity);
         let exam = Exam::new(paper, Process::reference(case, reference), cache);
         Self { case, reference, exam }
     }
