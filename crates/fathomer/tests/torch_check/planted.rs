@@ -103,6 +103,24 @@ fn the_other_gru_variant() {
 }
 
 #[test]
+fn a_gru_that_skips_the_steps_that_it_would_forget() {
+    let forgetful = "
+class LateGru(nn.GRU):
+    def forward(self, x):
+        late, h = super().forward(x[:, 50:])
+        return F.pad(late, (0, 0, 50, 0)), h
+";
+    let edits = [("nn.GRU(", "LateGru("), (FIRST_LINE_OF_MODEL, &before_model(forgetful))];
+    assert_mismatch(&run_edited("imdb-gru", "infer", &edits), "gru", "the layer `gru` differs");
+}
+
+#[test]
+fn a_bias_left_out_that_starts_at_zero() {
+    let edit = ("return self.fc2(x)", "return F.linear(x, self.fc2.weight)");
+    assert_mismatch(&run_edited("cifar-cnn", "infer", &[edit]), "output", "`logits`");
+}
+
+#[test]
 fn flattening_with_channels_last() {
     let edit = (CIFAR_HEAD, "self.fc1(x.permute(0, 2, 3, 1).flatten(1))");
     assert_mismatch(&run_edited("cifar-cnn", "infer", &[edit]), "fc1", "`fc1`");

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fathomer_backends::{Fault, FaultKind};
 use fathomer_model::Method;
-use fathomer_results::Check;
+use fathomer_results::{Check, Mismatch};
 
 use super::cache::Cache;
 use super::compare::{Answer, Difference, Flaw, Kind, Quantity, Sums};
@@ -38,7 +38,8 @@ impl<'a, S: Subject> Exam<'a, S> {
     /// Goes from the parts to the whole, and stops at the first that differs: all later ones would.
     pub fn sit<C: Subject>(&mut self, contender: &mut C) -> Result<Check, Fault> {
         type Part<E, C> = fn(&mut E, &mut C) -> Result<Vec<Finding>, Fault>;
-        let parts: [Part<Self, C>; 4] = [Self::own_draws, Self::pass, Self::optimiser, Self::steps];
+        let parts: [Part<Self, C>; 5] =
+            [Self::own_draws, Self::pass, Self::sequences, Self::optimiser, Self::steps];
         let mut check = Check::default();
         for part in parts {
             note(&mut check, part(self, contender)?);
@@ -56,6 +57,15 @@ impl<'a, S: Subject> Exam<'a, S> {
 
     fn pass(&mut self, contender: &mut impl Subject) -> Result<Vec<Finding>, Fault> {
         self.stage(Stage::Pass, contender, &HashSet::new())
+    }
+
+    /// An untrained recurrent layer forgets, so skipping its early steps changes no result.
+    fn sequences(&mut self, contender: &mut impl Subject) -> Result<Vec<Finding>, Fault> {
+        let paths = self.paper.recurrent_layers();
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.layers(&paths, &self.paper.trial(Stage::Pass, 0)?, contender)
     }
 
     fn optimiser(&mut self, contender: &mut impl Subject) -> Result<Vec<Finding>, Fault> {
@@ -112,18 +122,18 @@ impl<'a, S: Subject> Exam<'a, S> {
                 self.try_out(&self.paper.trial(stage, number)?, contender, adrift)?;
             for ((finding, again), flaw) in findings.iter_mut().zip(again).zip(flaws) {
                 settled |= flaw.is_some();
-                if flaw.is_some() || finding.differs() && again.verdict == Verdict::Agrees {
+                let is_doubtful = finding.row.tolerance > WIDEST_TOLERANCE;
+                let clears = again.verdict == Verdict::Agrees || is_doubtful && !again.differs();
+                if flaw.is_some() || finding.differs() && clears {
                     *finding = again;
                 }
             }
         }
         let first = findings.iter_mut().find(|finding| finding.differs());
         if let Some(Finding { verdict: Verdict::Differs(mismatch), .. }) = first {
-            if forward_fault
-                && let Some((layer, how)) = self.first_differing_layer(&trial, contender)?
-            {
-                mismatch.detail += &format!(", and the first layer to differ is `{layer}`, {how}");
-                mismatch.place = layer;
+            if forward_fault && let Some(layer) = self.first_differing_layer(&trial, contender)? {
+                mismatch.detail += &format!(", and first of all {}", layer.detail);
+                mismatch.place = layer.place;
             }
             let mut flaws = trial.quantities.iter().zip(flaws);
             if flaws.any(|(q, flaw)| q.kind.is_result() && flaw == Some(Flaw::NotFinite)) {
@@ -160,27 +170,47 @@ impl<'a, S: Subject> Exam<'a, S> {
         Ok(judged.unzip())
     }
 
-    /// The first named layer in forward order whose output differs, and how.
+    /// The first named layer in forward order whose output differs.
     fn first_differing_layer(
         &mut self,
         trial: &Trial<'_>,
         contender: &mut impl Subject,
-    ) -> Result<Option<(String, String)>, Fault> {
-        let question = Question::Pass { weights: None, draws: &trial.draws[0], layers: true };
-        let (expected, actual) = (self.reference.ask(question)?, contender.answer(question)?);
+    ) -> Result<Option<Mismatch>, Fault> {
         let layers = self.paper.model.named_layers(self.paper.entry);
-        Ok(layers.into_iter().find_map(|(path, _)| {
-            let key = format!("layer/{path}");
-            let expected = expected.get(&key)?;
-            let how = match matching(Some(actual.get(&key)?), expected) {
+        let paths: Vec<String> = layers.into_iter().map(|(path, _)| path).collect();
+        let findings = self.layers(&paths, trial, contender)?;
+        Ok(findings.into_iter().find_map(|finding| match finding.verdict {
+            Verdict::Differs(mismatch) => Some(mismatch),
+            _ => None,
+        }))
+    }
+
+    /// A finding for the output of each layer. One that a worker leaves out is unchecked.
+    fn layers(
+        &mut self,
+        paths: &[String],
+        trial: &Trial<'_>,
+        contender: &mut impl Subject,
+    ) -> Result<Vec<Finding>, Fault> {
+        let question = trial.question_of_layers();
+        let (expected, actual) = (self.reference.ask(question)?, contender.answer(question)?);
+        let judge = |path: &String| {
+            let key = &format!("layer/{path}");
+            let topic = Topic { kind: "layer", name: path, key, place: path };
+            let Some((expected, actual)) = expected.get(key).zip(actual.get(key)) else {
+                return topic.unchecked();
+            };
+            match matching(Some(actual), expected) {
                 Ok(actual) => {
                     let error = Sums::of_values(&values(expected), &values(actual)).distance(0.0);
-                    (error > FLOOR).then(|| format!("by {error:.1e}"))?
+                    topic.judge(error, FLOOR, || {
+                        format!("the layer `{path}` differs by {error:.1e}")
+                    })
                 }
-                Err(flaw) => format!("which {flaw}"),
-            };
-            Some((path, how))
-        }))
+                Err(flaw) => topic.wrong(format!("the output of the layer `{path}` {flaw}")),
+            }
+        };
+        Ok(paths.iter().map(judge).collect())
     }
 }
 
@@ -207,7 +237,6 @@ fn judge(
     };
     match *difference {
         Err(ref flaw) => topic.wrong(format!("{what} {flaw}")),
-        Ok(_) if tolerance > WIDEST_TOLERANCE => topic.unchecked(),
         Ok(Difference { error, factor, .. }) => topic.judge(error, tolerance, || {
             let only_scaled = (factor - 1.0).abs() > 0.99 * error && error > 1e-3;
             match only_scaled {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use fathomer_backends::Fault;
-use fathomer_model::{Dims, Entry, Model, RandomKind, Role, State};
+use fathomer_model::{Dims, Entry, Layer, Model, RandomKind, Role, State};
 use fathomer_tensor::{Tensor, Tensors};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -16,6 +16,9 @@ use super::subject::{Question, loss_key};
 const STEPS: usize = 3;
 /// How far a later trial's weights lie from the case's: enough to put other ReLUs on their edge.
 const TRIAL_DISTANCE: f32 = 1e-3;
+
+/// The most that is added to a weight of a uniform tensor.
+const ROUGHNESS: f32 = 0.1;
 
 /// The parts of the check whose tolerances are calibrated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +36,7 @@ pub(super) enum Purpose {
     Trial,
     Nudge,
     Gradients,
+    Roughness,
 }
 
 #[derive(Clone, Copy)]
@@ -58,22 +62,45 @@ impl<'a> Paper<'a> {
         model.trained(self.entry).into_iter().rev().map(|id| &model.state[id.0])
     }
 
-    /// Trial 0 is on the case's own weights. All trials have the same batches and draws.
+    /// Trial 0 is on the case's own weights, roughened. All trials have the same batches and draws.
     pub fn trial(&self, stage: Stage, number: usize) -> Result<Trial<'a>, Fault> {
         let passes = match stage {
             Stage::Pass => 0..1,
             Stage::Steps => 1..1 + STEPS,
         };
         let draws = passes.map(|pass| self.draws_of_pass(pass)).collect::<Result<_, _>>()?;
-        let weights = match number {
-            0 => Cow::Borrowed(self.weights),
-            _ => Cow::Owned(nudged(
-                self.weights,
-                TRIAL_DISTANCE,
-                self.random(Purpose::Trial, number),
-            )),
-        };
+        let mut weights = self.roughened();
+        if number > 0 {
+            let random = self.random(Purpose::Trial, number);
+            weights = Cow::Owned(nudged(&weights, TRIAL_DISTANCE, random));
+        }
         Ok(Trial { stage, number, weights, draws, quantities: self.quantities(stage) })
+    }
+
+    /// A zero bias or a fresh batch norm does nothing, so code that left it out would agree.
+    /// Values only rise, so that a variance stays positive.
+    fn roughened(&self) -> Cow<'a, Tensors> {
+        let is_uniform = |values: &[f32]| values.iter().all(|value| *value == values[0]);
+        let (mut weights, mut random) =
+            (Cow::Borrowed(self.weights), self.random(Purpose::Roughness, 0));
+        for (name, tensor) in self.weights {
+            if tensor.as_f32().is_some_and(is_uniform) {
+                let values = weights.to_mut().get_mut(name).and_then(Tensor::as_f32_mut);
+                for value in values.into_iter().flatten() {
+                    *value += ROUGHNESS * random.random::<f32>();
+                }
+            }
+        }
+        weights
+    }
+
+    /// The paths of the recurrent layers.
+    pub fn recurrent_layers(&self) -> Vec<String> {
+        let layers = self.model.named_layers(self.entry).into_iter();
+        layers
+            .filter(|(_, value)| matches!(self.model.node(value.node).layer, Layer::Recurrent(_)))
+            .map(|(path, _)| path)
+            .collect()
     }
 
     fn draws_of_pass(&self, pass: usize) -> Result<Tensors, Fault> {
@@ -152,7 +179,16 @@ impl Trial<'_> {
     }
 
     pub fn question(&self) -> Question<'_> {
-        self.question_from((self.number > 0).then_some(&self.weights))
+        self.question_from(self.changed_weights())
+    }
+
+    /// The single pass, with the output of each named layer.
+    pub fn question_of_layers(&self) -> Question<'_> {
+        Question::Pass { weights: self.changed_weights(), draws: &self.draws[0], layers: true }
+    }
+
+    fn changed_weights(&self) -> Option<&Tensors> {
+        matches!(self.weights, Cow::Owned(_)).then_some(&self.weights)
     }
 
     pub fn question_from<'q>(&'q self, weights: Option<&'q Tensors>) -> Question<'q> {
