@@ -12,12 +12,12 @@ pub fn summarise(record: &mut Record) {
     let over_rounds = |figure: fn(&Round) -> Option<f64>| median_over_rounds(timing?, figure);
     let step_ms = over_rounds(round_median_ms);
     let first_step_s = over_rounds(|round| Some(round.first_step_s));
-    let peak_memory_bytes =
-        timing.and_then(|timing| timing.rounds.iter().filter_map(|r| r.peak_memory_bytes).max());
+    let peak = |figure: fn(&Round) -> Option<u64>| timing?.rounds.iter().filter_map(figure).max();
+    let peaks = (peak(|round| round.peak_memory_bytes), peak(|round| round.device_memory_bytes));
 
     record.step_ms = step_ms;
     record.first_step_s = first_step_s;
-    record.peak_memory_bytes = peak_memory_bytes;
+    (record.peak_memory_bytes, record.device_memory_bytes) = peaks;
     record.checked_against = record.check.as_ref().map(|check| check.reference.clone());
 }
 

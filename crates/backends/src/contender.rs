@@ -4,9 +4,45 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::options::{self, Options};
 use crate::{Scratch, python};
+
+/// How the names of variables begin that change a framework's speed.
+const TUNING_VARIABLES: &[&str] = &[
+    "ATEN_",
+    "CUBLAS_",
+    "CUDA_VISIBLE_DEVICES",
+    "DNNL_",
+    "GLIBC_TUNABLES",
+    "GOMP_",
+    "KMP_",
+    "LD_PRELOAD",
+    "MALLOC_",
+    "MKL_",
+    "NVIDIA_TF32_OVERRIDE",
+    "OMP_",
+    "ONEDNN_",
+    "OPENBLAS_",
+    "PYTORCH_",
+    "TORCHDYNAMO_",
+    "TORCHINDUCTOR_",
+];
+const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
+
+/// The variables that workers inherit and that may change their speed.
+pub fn tuning_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok().filter(|name| !THREAD_VARIABLES.contains(&&**name))?;
+        let tunes = TUNING_VARIABLES.iter().any(|start| name.starts_with(start));
+        tunes.then(|| (name, value.to_string_lossy().into_owned()))
+    })
+}
+
+pub(crate) fn modified(program: &Path) -> Option<SystemTime> {
+    program.metadata().and_then(|file| file.modified()).ok()
+}
 
 /// Made by [`crate::Backends::resolve`].
 #[derive(Clone, Debug)]
@@ -15,6 +51,8 @@ pub struct Contender {
     pub(crate) name: String,
     pub(crate) options: Options,
     pub(crate) program: PathBuf,
+    /// When the program had last been written, as the contender was resolved.
+    pub(crate) modified: Option<SystemTime>,
     pub(crate) launch: Launch,
     pub(crate) edited_source: Option<String>,
 }
@@ -59,6 +97,11 @@ impl Contender {
         }
     }
 
+    /// A program that was rebuilt between rounds is not the one that was checked.
+    pub(crate) fn program_has_changed(&self) -> bool {
+        modified(&self.program) != self.modified
+    }
+
     pub(crate) fn compiles(&self) -> bool {
         self.options.get("compile").is_some_and(|value| value != "off")
     }
@@ -71,7 +114,7 @@ impl Contender {
             Launch::External => {}
         }
         // Libraries size their pools as they load, before the framework's own API can be called.
-        for variable in ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"] {
+        for variable in THREAD_VARIABLES {
             command.env(variable, threads.to_string());
         }
         command

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::contender::Launch;
+use crate::contender::{Launch, modified};
 use crate::python::{self, TORCH};
 use crate::{Contender, Host, Limits, Worker, options};
 
@@ -119,7 +119,9 @@ impl Backends {
             (self.external(name)?, Launch::External)
         };
         let (typed, name) = (typed.to_owned(), name.to_owned());
-        let contender = Contender { typed, name, options, program, launch, edited_source };
+        let modified = modified(&program);
+        let contender =
+            Contender { typed, name, options, program, modified, launch, edited_source };
         // Only its worker knows an external backend's options. If it is broken, a record will say so.
         if matches!(contender.launch, Launch::External)
             && !contender.options.is_empty()

@@ -15,10 +15,9 @@ mod scratch;
 mod system;
 mod worker;
 
-pub use contender::{Contender, unknown_device, unknown_precision};
+pub use contender::{Contender, tuning_variables, unknown_device, unknown_precision};
 pub use discovery::{BackendStatus, Backends, ContenderError};
 pub use host::Host;
 pub use install::InstallError;
 pub use scratch::Scratch;
-pub use system::available_memory_bytes;
 pub use worker::{Fault, FaultKind, Limits, Worker};

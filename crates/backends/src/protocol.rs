@@ -16,6 +16,7 @@ pub const MAX_LINE_BYTES: usize = 8 << 20;
 /// Fathomer to worker. Each gets exactly one [`Reply`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "one request exists at a time")]
 pub enum Request {
     Load { job: Job },
     Inspect(Inspect),
@@ -79,11 +80,16 @@ pub enum Job {
 pub struct ModelJob {
     /// The model as JSON.
     pub model: PathBuf,
+    /// Rises when that JSON changes in a way that an older reader would get wrong.
+    pub model_format: u32,
     /// The source to run, if the worker asked for one.
     pub source: Option<PathBuf>,
     pub entry: String,
     /// Whether a step includes the backward pass and the update.
     pub trains: bool,
+    /// In the orders in which generated code takes and gives them.
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
     pub dims: BTreeMap<String, usize>,
     /// Parameters and buffers by dotted name.
     pub weights: PathBuf,
@@ -96,6 +102,8 @@ pub struct ModelJob {
     pub device: String,
     pub precision: String,
     pub options: BTreeMap<String, String>,
+    /// For compiled code. Shared by the contender's workers on this task, and empty for the first.
+    pub cache: PathBuf,
     /// The entry's random layers, in the order in which they run.
     pub random_layers: Vec<RandomLayer>,
 }

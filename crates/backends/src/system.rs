@@ -6,5 +6,5 @@ mod resources;
 
 pub(crate) use group::{Group, inherited_socket};
 pub(crate) use reaper::Reaper;
-pub use resources::{available_memory_bytes, cpu_seconds, peak_memory_bytes};
+pub use resources::{cpu_seconds, peak_memory_bytes};
 pub(crate) use resources::{has_gpu, is_executable};

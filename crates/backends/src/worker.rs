@@ -65,6 +65,10 @@ impl Worker {
     /// Starts the contender's process and waits for its hello.
     pub fn start(contender: &Contender, limits: Limits) -> Result<Self, Fault> {
         let phase = "starting";
+        if contender.program_has_changed() {
+            let program = contender.program().display();
+            return Err(Fault::failed(format!("{program} was replaced during the run; run again")));
+        }
         let mut link =
             Link::open(contender.command(limits.threads), limits.threads).map_err(|e| {
                 Fault::failed(format!("cannot start {}: {e}", contender.program().display()))
@@ -167,6 +171,11 @@ impl Worker {
         result.map_err(|e| {
             self.link.fault(FaultKind::Failed, format!("cannot resume the worker: {e}"))
         })
+    }
+
+    /// How long its threads have waited for a CPU, where the system tells it.
+    pub fn queued_seconds(&self) -> Option<f64> {
+        self.link.group.queued_seconds()
     }
 
     /// The end of its standard output and error so far.

@@ -16,6 +16,8 @@ pub struct Results {
     pub folder: PathBuf,
 }
 
+const MAX_COMBINATIONS: usize = 1000;
+
 /// What decides a workload's model and its first weights.
 #[derive(clap::Args)]
 pub struct ModelOptions {
@@ -24,14 +26,14 @@ pub struct ModelOptions {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Change a workload's setting; `fathomer list` shows them
-    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
-    set: Vec<(String, String)>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = listed::<String>)]
+    set: Vec<(String, Vec<String>)>,
     /// Give the size of a model's named dimension
-    #[arg(long, value_name = "NAME=N", value_parser = pair::<usize>)]
-    dim: Vec<(String, usize)>,
+    #[arg(long, value_name = "NAME=N", value_parser = listed::<usize>)]
+    dim: Vec<(String, Vec<usize>)>,
     /// The seed of weights, batches and random layers
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    #[arg(long, value_name = "N", default_value = "0", value_delimiter = ',')]
+    pub seed: Vec<u64>,
 }
 
 impl ModelOptions {
@@ -41,24 +43,52 @@ impl ModelOptions {
         self.data.clone().or_else(|| variable().map(PathBuf::from))
     }
 
-    pub fn choices(&self) -> Result<Choices, Failure> {
-        Ok(Choices { settings: unique("--set", &self.set)?, dims: unique("--dim", &self.dim)? })
+    /// Every combination of the values of `--set` and `--dim`.
+    pub fn sweep(&self) -> Result<Vec<Choices>, Failure> {
+        let all = vec![Choices::default()];
+        let all = combine(all, "--set", &self.set, |choices| &mut choices.settings)?;
+        combine(all, "--dim", &self.dim, |choices| &mut choices.dims)
     }
-}
 
-fn unique<T: Clone>(flag: &str, pairs: &[(String, T)]) -> Result<BTreeMap<String, T>, Failure> {
-    let mut map = BTreeMap::new();
-    for (key, value) in pairs {
-        if map.insert(key.clone(), value.clone()).is_some() {
-            return Err(Failure::input(format!("{flag} gives `{key}` twice; give it once")));
+    /// The choices and the seed, for a command that does not sweep.
+    pub fn single(&self) -> Result<(Choices, u64), Failure> {
+        match (&self.sweep()?[..], &self.seed[..]) {
+            ([choices], &[seed]) => Ok((choices.clone(), seed)),
+            _ => {
+                Err(Failure::input("this command takes one value of each --set, --dim and --seed"))
+            }
         }
     }
-    Ok(map)
 }
 
-fn pair<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T), String> {
-    let (key, value) = text.split_once('=').ok_or("give a name, `=` and a value")?;
-    Ok((key.to_owned(), value.parse().map_err(|error| format!("`{value}`: {error}"))?))
+fn combine<T: Clone>(
+    mut all: Vec<Choices>,
+    flag: &str,
+    lists: &[(String, Vec<T>)],
+    part: fn(&mut Choices) -> &mut BTreeMap<String, T>,
+) -> Result<Vec<Choices>, Failure> {
+    for (key, values) in lists {
+        if part(&mut all[0]).contains_key(key) {
+            let remedy = format!("to sweep it, write {flag} {key}=A,B");
+            return Err(Failure::input(format!("{flag} gives `{key}` twice; {remedy}")));
+        }
+        if all.len() * values.len() > MAX_COMBINATIONS {
+            let cause = format!("--set and --dim make over {MAX_COMBINATIONS} combinations");
+            return Err(Failure::input(format!("{cause}; split the sweep")));
+        }
+        let with = |mut choices: Choices, value: &T| {
+            part(&mut choices).insert(key.clone(), value.clone());
+            choices
+        };
+        all = all.iter().flat_map(|c| values.iter().map(|value| with(c.clone(), value))).collect();
+    }
+    Ok(all)
+}
+
+fn listed<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, Vec<T>), String> {
+    let (key, values) = text.split_once('=').ok_or("give a name, `=` and a value")?;
+    let parse = |value: &str| value.parse().map_err(|error| format!("`{value}`: {error}"));
+    Ok((key.to_owned(), values.split(',').map(parse).collect::<Result<_, _>>()?))
 }
 
 /// A bare number counts seconds.

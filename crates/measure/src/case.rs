@@ -43,12 +43,12 @@ pub struct Case {
     provenance: Mutex<HashMap<String, Provenance>>,
 }
 
-/// What a contender's latest worker ran, as far as it got.
+/// What a contender's first worker ran, as far as it got.
 #[derive(Clone, Default)]
 struct Provenance {
     hello: protocol::Hello,
     source: Option<SourceFile>,
-    loaded: Loaded,
+    loaded: Option<Loaded>,
 }
 
 /// A fresh worker that has loaded the case and run no step.
@@ -81,9 +81,12 @@ impl Case {
         let batch_files = batches.iter().enumerate().map(|(i, b)| save(&format!("batch-{i}"), b));
         let job = ModelJob {
             model: scratch.path().join("model.json"),
+            model_format: fathomer_model::FORMAT,
             source: None,
             entry: entry.name.clone(),
             trains: entry.trains(),
+            inputs: model.inputs(&entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
+            outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
             dims: dims.clone(),
             weights: save("weights", &weights)?,
             batches: batch_files.collect::<Result<_, _>>()?,
@@ -93,6 +96,7 @@ impl Case {
             device: task.device.clone(),
             precision: task.precision.clone(),
             options: Default::default(),
+            cache: scratch.path().to_owned(),
             random_layers: random_layers(&model, &entry),
         };
         std::fs::write(&job.model, &json).map_err(|e| unwritable(&e))?;
@@ -135,8 +139,13 @@ impl Case {
         let mut provenance = Provenance { hello: worker.hello().clone(), ..Provenance::default() };
         let loaded = self.load(contender, &mut worker, &mut provenance);
         let mut known = self.provenance.lock().unwrap_or_else(PoisonError::into_inner);
-        known.insert(contender.typed().to_owned(), provenance);
-        Ok(Started { worker, loaded: loaded? })
+        let first = known.entry(contender.typed().to_owned()).or_insert(provenance);
+        let loaded = loaded?;
+        let first_settings = first.loaded.as_ref().map(|loaded| &loaded.settings);
+        if first.hello != *worker.hello() || first_settings != Some(&loaded.settings) {
+            return Err(Fault::failed("its versions or settings changed since it was checked"));
+        }
+        Ok(Started { worker, loaded })
     }
 
     /// Fills in the versions, settings and source that the contender ran with.
@@ -144,7 +153,11 @@ impl Case {
         let known = self.provenance.lock().unwrap_or_else(PoisonError::into_inner);
         let provenance = known.get(contender.typed()).cloned().unwrap_or_default();
         record.versions = provenance.hello.versions;
-        record.settings = provenance.loaded.settings;
+        if let Some(loaded) = provenance.loaded {
+            (record.settings, record.cold_setup_s) = (loaded.settings, Some(loaded.setup_seconds));
+        }
+        let variables = fathomer_backends::tuning_variables();
+        record.settings.extend(variables.map(|(name, value)| (format!("env.{name}"), value)));
         record.source = provenance.source.into_iter().collect();
     }
 
@@ -162,10 +175,13 @@ impl Case {
             provenance.source = Some(self.source(framework, contender)?);
         }
         let source = provenance.source.as_ref().map(|source| self.write(source)).transpose();
-        let source = source.map_err(|e| Fault::failed(CaseError::Files(e.to_string())))?;
-        let job = ModelJob { source, options: contender.options().clone(), ..self.job.clone() };
-        provenance.loaded = worker.load(Job::Model(job))?;
-        Ok(provenance.loaded.clone())
+        let unwritable = |error: std::io::Error| Fault::failed(CaseError::Files(error.to_string()));
+        let cache =
+            self.scratch().join(format!("cache-{:.16x}", Sha256::digest(contender.typed())));
+        std::fs::create_dir_all(&cache).map_err(unwritable)?;
+        let (source, options) = (source.map_err(unwritable)?, contender.options().clone());
+        let job = ModelJob { source, options, cache, ..self.job.clone() };
+        Ok(provenance.loaded.insert(worker.load(Job::Model(job))?).clone())
     }
 
     fn source(&self, framework: &str, contender: &Contender) -> Result<SourceFile, Fault> {

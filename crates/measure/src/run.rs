@@ -32,17 +32,18 @@ pub struct Options {
     pub modes: Vec<Mode>,
     /// Each workload's published size.
     pub batches: Vec<usize>,
-    /// All that affinity and quota allow.
+    /// One for each physical core that affinity and quota allow.
     pub threads: Vec<usize>,
     /// `f32`.
     pub precisions: Vec<String>,
     /// `cpu`.
     pub devices: Vec<String>,
-    /// `--set` and `--dim`.
-    pub choices: Choices,
+    /// Each combination of `--set` and `--dim`; the workloads' own.
+    pub choices: Vec<Choices>,
     /// A safetensors file; without one, weights are drawn from the seed.
     pub weights: Option<PathBuf>,
-    pub seed: u64,
+    /// 0.
+    pub seeds: Vec<u64>,
     /// Timed work for each comparison; without one, the sweep shares about a minute.
     pub budget: Option<Duration>,
     /// `--timeout`: how long a worker may take over any one request, in place of the usual deadlines.

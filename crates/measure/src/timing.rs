@@ -42,6 +42,8 @@ pub trait Stage {
 
 pub trait Runner {
     fn time(&mut self, request: Time) -> Result<Timed, Fault>;
+    /// How long its threads have waited for a CPU, where the system tells it.
+    fn queued_seconds(&self) -> Option<f64>;
     fn suspend(&mut self) -> Result<(), Fault>;
     fn resume(&mut self) -> Result<(), Fault>;
 }
@@ -77,6 +79,7 @@ struct Player<R> {
     runner: R,
     round: Round,
     profile: Profile,
+    queued_in_warm_up: Option<f64>,
 }
 
 impl<S: Stage> Contest<'_, S> {
@@ -160,7 +163,7 @@ impl<S: Stage> Contest<'_, S> {
         warm.step_seconds.truncate(schedule::MAX_KEPT_STEPS);
         let warmup_ns = nanoseconds(&warm.step_seconds);
         let round = Round { setup_s, first_step_s, warmup_ns, ..Round::default() };
-        Ok(Player { contender, runner, round, profile })
+        Ok(Player { contender, queued_in_warm_up: runner.queued_seconds(), runner, round, profile })
     }
 
     /// One round: pairs of cycles, the first shuffled and the second its mirror image, so that a
@@ -184,6 +187,8 @@ impl<S: Stage> Contest<'_, S> {
         }
         for player in players {
             if let Some(outcome) = &mut self.outcomes[player.contender] {
+                let queued = player.runner.queued_seconds().zip(player.queued_in_warm_up);
+                outcome.usage.queued_seconds += queued.map_or(0.0, |(now, before)| now - before);
                 outcome.timing.rounds.push(player.round);
             }
         }
@@ -197,13 +202,14 @@ impl<S: Stage> Contest<'_, S> {
     ) -> Result<(), Fault> {
         player.runner.resume()?;
         let began = self.stage.now();
-        let timed = player.runner.time(schedule.turn)?;
+        let timed = player.runner.time(schedule.turn(cycle))?;
         let waited = self.stage.now() - began;
         player.runner.suspend()?;
         if let Some(outcome) = &mut self.outcomes[player.contender] {
             outcome.usage.add(&timed, waited);
         }
         player.round.peak_memory_bytes = Some(timed.peak_memory_bytes).filter(|&bytes| bytes > 0);
+        player.round.device_memory_bytes = timed.device_memory_bytes;
         player
             .round
             .turns

@@ -27,6 +27,9 @@ pub use optimiser::{Group, Method, Optimiser, Slot};
 pub use shape::{BATCH, Dim, Dims, LENGTH, Type};
 pub use state::{Init, Role, State, StateId};
 
+/// The version of a model's JSON. A new layer or field does not raise it.
+pub const FORMAT: u32 = 1;
+
 /// The entry point that takes one training step.
 pub const TRAIN: &str = "train";
 /// The entry point that predicts.

@@ -186,8 +186,8 @@ fn slid(window: &Window, x: &Type) -> Typed<Type> {
 
 fn convolved(window: &Window, x: &Type, weight: &Type, bias: &[Type]) -> Typed<Type> {
     let (output, filters) = (slid(window, x)?, fixed(weight, 0)?);
-    exactly(weight, &shape![filters, fixed(x, 1)?, window.size[0], window.size[1]])?;
-    bias.iter().try_for_each(|bias| exactly(bias, &shape![filters]))?;
+    exactly(weight, &[filters, fixed(x, 1)?, window.size[0], window.size[1]].map(Dim::from))?;
+    bias.iter().try_for_each(|bias| exactly(bias, &[filters.into()]))?;
     Ok(resized(&output, 1, filters))
 }
 

@@ -120,8 +120,16 @@ impl Entry<'_> {
         or_none(self.ranked(self.record.first_step_s).map(units::seconds))
     }
 
+    pub fn setup(&self) -> String {
+        or_none(self.ranked(self.record.cold_setup_s).map(units::seconds))
+    }
+
     pub fn memory(&self) -> String {
-        or_none(self.memory_bytes().map(units::bytes))
+        let host = or_none(self.memory_bytes().map(units::bytes));
+        match self.ranked(self.record.device_memory_bytes) {
+            Some(device) => format!("{host} + {} on device", units::bytes(device)),
+            None => host,
+        }
     }
 
     pub fn ratio(&self) -> String {
@@ -161,7 +169,9 @@ pub fn or_none(figure: Option<String>) -> String {
 
 /// `2 cores, 7.75 GiB, Debian 13`: all but the processor's name.
 pub fn machine_outline(machine: &Machine) -> String {
-    let mut parts = vec![units::counted(machine.cores, "core")];
+    let cores = machine.physical_cores.unwrap_or(machine.cores);
+    let mut parts = vec![units::counted(cores, "core")];
+    parts.extend((cores < machine.cores).then(|| units::counted(machine.cores, "thread")));
     parts.extend(machine.cpu_quota.map(|quota| format!("quota of {quota}")));
     parts.extend(machine.memory_bytes.map(units::bytes));
     parts.push(printable(&machine.os));

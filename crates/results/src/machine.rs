@@ -1,5 +1,6 @@
 //! The machine that a record was measured on. Nothing here names a user or a host.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
@@ -12,6 +13,8 @@ pub struct Machine {
     pub arch: String,
     /// Logical CPUs that the process may be scheduled on.
     pub cores: usize,
+    /// The cores that those belong to, where the system tells it.
+    pub physical_cores: Option<usize>,
     /// The CPUs' worth of time that a control group allows, if it sets a limit.
     pub cpu_quota: Option<f64>,
     /// Physical memory, or the control group's limit where that is less.
@@ -31,23 +34,37 @@ impl Machine {
         self.cores.min(quota).max(1)
     }
 
+    /// One thread a physical core: a second on the same core slows most frameworks down.
+    pub fn default_threads(&self) -> usize {
+        self.usable_cores().min(self.physical_cores.unwrap_or(usize::MAX))
+    }
+
+    /// How much more memory new processes can take now, within any control group's limit.
+    pub fn available_memory_bytes() -> Option<u64> {
+        available_memory(Path::new("/"))
+    }
+
     /// Reads Linux's files; where one is missing, falls back on what Rust knows everywhere.
     fn detect_under(root: &Path) -> Self {
         let field = |file, key, separator| field(&read(root, file)?, key, separator);
-        let physical_memory = field("proc/meminfo", "MemTotal", ':')
-            .and_then(|text| text.trim_end_matches(" kB").parse::<u64>().ok())
-            .map(|kibibytes| kibibytes * 1024);
+        let allowed = field("proc/self/status", "Cpus_allowed_list", ':');
+        let online = read(root, "sys/devices/system/cpu/online").and_then(|list| cpus(&list));
+        // The mask may also list CPUs that could be plugged in but are not.
+        let is_online = |cpu: &usize| online.as_ref().is_none_or(|online| online.contains(cpu));
+        let allowed = allowed.and_then(|list| cpus(&list));
+        let allowed: Option<Vec<_>> =
+            allowed.map(|all| all.into_iter().filter(is_online).collect());
+        let limits = control_groups(root).into_iter().filter_map(|group| memory_limit(&group));
         Self {
             cpu: field("proc/cpuinfo", "model name", ':')
                 .unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH)),
             arch: std::env::consts::ARCH.to_owned(),
-            cores: field("proc/self/status", "Cpus_allowed_list", ':')
-                .and_then(|list| count_cpus(&list))
-                // The mask may also list CPUs that could be plugged in but are not.
-                .map(|allowed| allowed.min(online_cpus(root).unwrap_or(allowed)))
+            physical_cores: allowed.as_ref().and_then(|cpus| physical_cores(root, cpus)),
+            cores: allowed
+                .map(|cpus| cpus.len())
                 .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
             cpu_quota: cpu_quota(root),
-            memory_bytes: physical_memory.map(|bytes| memory_limits(root).fold(bytes, u64::min)),
+            memory_bytes: memory_info(root, "MemTotal").map(|bytes| limits.fold(bytes, u64::min)),
             os: field("etc/os-release", "PRETTY_NAME", '=')
                 .unwrap_or_else(|| std::env::consts::OS.to_owned()),
             kernel: read(root, "proc/sys/kernel/osrelease"),
@@ -65,17 +82,19 @@ fn field(text: &str, key: &str, separator: char) -> Option<String> {
     Some(value.trim().trim_matches('"').to_owned())
 }
 
-fn online_cpus(root: &Path) -> Option<usize> {
-    count_cpus(&read(root, "sys/devices/system/cpu/online")?)
+/// Spells out a list such as `0-3,8`.
+fn cpus(list: &str) -> Option<Vec<usize>> {
+    let range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    Some(list.split(',').map(range).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
-/// Counts a list such as `0-3,8`.
-fn count_cpus(list: &str) -> Option<usize> {
-    let count = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(last.parse::<usize>().ok()?.checked_sub(first.parse().ok()?)? + 1)
-    };
-    list.split(',').map(count).sum()
+fn physical_cores(root: &Path, cpus: &[usize]) -> Option<usize> {
+    let siblings =
+        |cpu| read(root, &format!("sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
+    Some(cpus.iter().map(siblings).collect::<Option<HashSet<_>>>()?.len().max(1))
 }
 
 /// The folders of this process's control groups and of their parents, whose limits apply too.
@@ -105,10 +124,24 @@ fn cpu_quota(root: &Path) -> Option<f64> {
     control_groups(root).iter().filter_map(|group| quota_of(group)).reduce(f64::min)
 }
 
-fn memory_limits(root: &Path) -> impl Iterator<Item = u64> {
-    control_groups(root).into_iter().filter_map(|group| {
-        read(&group, "memory.max").or_else(|| read(&group, "memory.limit_in_bytes"))?.parse().ok()
-    })
+fn memory_info(root: &Path, key: &str) -> Option<u64> {
+    let text = field(&read(root, "proc/meminfo")?, key, ':')?;
+    Some(text.trim_end_matches(" kB").parse::<u64>().ok()? * 1024)
+}
+
+fn memory_limit(group: &Path) -> Option<u64> {
+    read(group, "memory.max").or_else(|| read(group, "memory.limit_in_bytes"))?.parse().ok()
+}
+
+/// The page cache gives way, so only a group's anonymous memory counts as used.
+fn available_memory(root: &Path) -> Option<u64> {
+    let rooms = control_groups(root).into_iter().filter_map(|group| {
+        let counts = read(&group, "memory.stat").unwrap_or_default();
+        let used = field(&counts, "anon", ' ').or_else(|| field(&counts, "total_rss", ' '));
+        let used = used.and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        Some(memory_limit(&group)?.saturating_sub(used))
+    });
+    rooms.chain(memory_info(root, "MemAvailable")).min()
 }
 
 #[cfg(test)]
@@ -116,13 +149,47 @@ mod tests {
     use super::*;
 
     fn detect(files: &[(&str, &str)]) -> Machine {
+        Machine::detect_under(system_of(files).path())
+    }
+
+    fn system_of(files: &[(&str, &str)]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         for (name, text) in files {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        Machine::detect_under(root.path())
+        root
+    }
+
+    #[test]
+    fn siblings_count_as_one_core() {
+        let machine = detect(&[
+            ("proc/self/status", "Cpus_allowed_list:\t0-2\n"),
+            ("sys/devices/system/cpu/cpu0/topology/thread_siblings_list", "0,2\n"),
+            ("sys/devices/system/cpu/cpu1/topology/thread_siblings_list", "1,3\n"),
+            ("sys/devices/system/cpu/cpu2/topology/thread_siblings_list", "0,2\n"),
+        ]);
+        assert_eq!((machine.usable_cores(), machine.default_threads()), (3, 2));
+    }
+
+    #[test]
+    fn the_tightest_group_above_us_decides_what_memory_is_left() {
+        let left = |membership| {
+            let system = system_of(&[
+                ("proc/meminfo", "MemAvailable: 2 kB\n"),
+                ("proc/self/cgroup", membership),
+                ("sys/fs/cgroup/pod/job/memory.max", "max\n"),
+                ("sys/fs/cgroup/pod/memory.max", "1000\n"),
+                ("sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 300\nfile 600\n"),
+                ("sys/fs/cgroup/memory/memory.limit_in_bytes", "500\n"),
+                ("sys/fs/cgroup/memory/memory.stat", "total_rss 100\n"),
+            ]);
+            available_memory(system.path())
+        };
+        assert_eq!(left("0::/pod/job\n"), Some(700));
+        assert_eq!(left("4:memory:/docker/abc\n1:cpu:/\n"), Some(400));
+        assert_eq!(left("0::/elsewhere\n"), Some(2048));
     }
 
     #[test]

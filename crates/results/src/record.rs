@@ -44,7 +44,10 @@ pub struct Record {
     pub step_ms: Option<f64>,
     pub first_step_s: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
+    pub device_memory_bytes: Option<u64>,
     pub checked_against: Option<String>,
+    /// Building and compiling the model in the task's first worker, before any cache could help.
+    pub cold_setup_s: Option<f64>,
 
     /// The words of the command that repeats this measurement, starting with `fathomer`.
     #[serde(default)]
@@ -86,7 +89,9 @@ impl Record {
             step_ms: None,
             first_step_s: None,
             peak_memory_bytes: None,
+            device_memory_bytes: None,
             checked_against: None,
+            cold_setup_s: None,
             command: Vec::new(),
             machine,
             versions: BTreeMap::new(),
@@ -200,6 +205,9 @@ pub struct DataInfo {
     pub generated: bool,
     /// SHA-256 of the batches that the contender was given, in hexadecimal.
     pub hash: String,
+    /// The size and SHA-256 of the whole split that they came from; absent for generated data.
+    pub samples: Option<u64>,
+    pub dataset_hash: Option<String>,
 }
 
 /// A record's place among the contenders that were measured together.

@@ -27,6 +27,8 @@ pub struct Round {
     pub turns: Vec<Turn>,
     /// The worker's own peak resident memory, where the system tells it.
     pub peak_memory_bytes: Option<u64>,
+    /// Its peak on an accelerator.
+    pub device_memory_bytes: Option<u64>,
     /// The machine's speed changed during the round. It counts all the same.
     #[serde(default)]
     pub disturbed: bool,

@@ -193,7 +193,7 @@ fn attention(b: &Builder) {
 fn movement(b: &Builder) {
     let x = sequences(b).linear("fc", 8);
     let joined = x.slice(2, 5..8).concat(&[x.slice(2, 0..6).tanh(), x.slice(2, 1..2)], 2);
-    let rows = Dim::product(&shape![BATCH, LENGTH]);
+    let rows = Dim::product(&[BATCH, LENGTH].map(Dim::from));
     let flat = joined.permute(&[1, 0, 2]).reshape(shape![rows, 5, 2]);
     regress(b, flat * flat.sum(&[0, 2]).unsqueeze(1));
 }

@@ -106,6 +106,12 @@ impl Workload {
     }
 }
 
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Self) -> bool {
+        self.workload.name == other.workload.name && self.values == other.values
+    }
+}
+
 impl Recipe {
     pub fn source(&self) -> Source {
         (self.workload.source)(self)

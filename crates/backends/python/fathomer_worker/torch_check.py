@@ -105,7 +105,7 @@ def linear_loss(
     parameters = dict(model.named_parameters())
     terms = [(parameters[program.path_of(name)] * given).sum() for name, given in gradients.items()]
     loss = torch.stack(terms).sum()
-    count = len(program.signature.outputs)
+    count = len(program.job["outputs"])
     return (loss, *[loss.detach()] * count) if count else loss
 
 
@@ -119,7 +119,7 @@ def keep_first_output(
 
 
 def outputs(program: Program, results: tuple[Tensor, ...]) -> dict[str, Tensor]:
-    names = [f"output/{name}" for name in program.signature.outputs]
+    names = [f"output/{name}" for name in program.job["outputs"]]
     return dict(zip(names, results[1:] if program.trains else results, strict=False))
 
 

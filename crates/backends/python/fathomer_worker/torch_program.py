@@ -13,7 +13,6 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from .channel import Message, UnsupportedError
-from .graph import read_signature
 
 LOSS = "compute_loss"
 
@@ -27,13 +26,11 @@ class Program:
         self.compiles: bool = job["options"].get("compile", "off") == "on"
         self.layout: str = job["options"].get("layout", "auto")
         self.device = torch.device(job["device"])
-        self.signature = read_signature(job["model"], job["entry"])
         self.source = import_source(job["source"], self.trains)
         self.renamed: dict[str, str] = getattr(self.source, "RENAMED", {})
         self.model_names = {path: name for name, path in self.renamed.items()}
         self.batches = [
-            [batch[name] for name in self.signature.inputs]
-            for batch in map(self.read, job["batches"])
+            [batch[name] for name in job["inputs"]] for batch in map(self.read, job["batches"])
         ]
 
     def read(self, file: str) -> dict[str, Tensor]:
@@ -74,10 +71,12 @@ class Program:
         if not self.trains:
             return model
         optimizer = self.source.make_optimizer(model)
+        rates = self.job["learning_rates"]
         for group in getattr(optimizer, "param_groups", []):
-            name = group.get("name", self.signature.first_group)
-            if name in self.job["learning_rates"]:
-                group["lr"] = self.job["learning_rates"][name]
+            # Generated code leaves a lone group unnamed.
+            name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
+            if name in rates:
+                group["lr"] = rates[name]
         return partial(self.source.train_step, model, optimizer)
 
     def mode(self) -> AbstractContextManager[Any]:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 import platform
 import time
 from functools import partial
@@ -67,6 +68,7 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
     if job["kind"] != "model" or job["precision"] != "f32":
         raise UnsupportedError("it runs only models, in f32")
     settings = use_threads(job["threads"]) | use_device(torch.device(job["device"]))
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = job["cache"]
     start = time.perf_counter()
     program = Program(job)
     timer = Timer(program)
@@ -114,7 +116,7 @@ def use_device(device: torch.device) -> dict[str, str]:
     return {
         "device": f"cuda:{index}",
         "device_name": gpu.name,
-        "device_memory_bytes": str(gpu.total_memory),
+        "device_capacity_bytes": str(gpu.total_memory),
         "cudnn_autotuner": "on",
         "tf32": "off",
     }

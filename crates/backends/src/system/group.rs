@@ -62,6 +62,16 @@ impl Group {
         self.signal(libc::SIGCONT)
     }
 
+    /// How long the leader's threads have been ready to run without a CPU.
+    pub fn queued_seconds(&self) -> Option<f64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.leader.id())).ok()?;
+        let queued = threads.flatten().filter_map(|thread| {
+            let counts = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            counts.split_whitespace().nth(1)?.parse::<f64>().ok()
+        });
+        queued.reduce(|sum, next| sum + next).map(|nanoseconds| nanoseconds * 1e-9)
+    }
+
     /// Leaves the leader unreaped, so that the group's number stays ours to signal.
     pub fn has_exited(&self) -> bool {
         let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;

@@ -49,32 +49,6 @@ pub fn peak_memory_bytes() -> u64 {
     field(Path::new("/proc/self/status"), "VmHWM:").map_or(0, |kibibytes| kibibytes * 1024)
 }
 
-/// How much more memory new processes can take, within the machine and any cgroup's limit.
-pub fn available_memory_bytes() -> Option<u64> {
-    let machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|k| k * 1024);
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    machine.into_iter().chain(cgroup_room(Path::new("/sys/fs/cgroup"), &membership)).min()
-}
-
-/// The page cache gives way, so only anonymous memory counts as used.
-fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
-    let rooms = membership.lines().filter_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let (root, limit, used) = match controllers {
-            "" => (root.to_owned(), "memory.max", "anon"),
-            "memory" => (root.join("memory"), "memory.limit_in_bytes", "total_rss"),
-            _ => return None,
-        };
-        let room = |group: &Path| {
-            let folder = root.join(group);
-            let limit: u64 = fs::read_to_string(folder.join(limit)).ok()?.trim().parse().ok()?;
-            Some(limit.saturating_sub(field(&folder.join("memory.stat"), used).unwrap_or(0)))
-        };
-        Path::new(path.trim_start_matches('/')).ancestors().filter_map(room).min()
-    });
-    rooms.min()
-}
-
 /// The number after `name` in a file of `name number` lines.
 fn field(file: &Path, name: &str) -> Option<u64> {
     fs::read_to_string(file).ok()?.lines().find_map(|line| {
@@ -100,25 +74,6 @@ mod tests {
     fn siblings_come_last() {
         assert_eq!(whole_cores_first(0..4, |cpu| (cpu / 2).to_string()), [0, 2, 1, 3]);
         assert_eq!(whole_cores_first(0..4, |cpu| (cpu % 2).to_string()), [0, 1, 2, 3]);
-    }
-
-    #[test]
-    fn the_tightest_cgroup_above_us_decides() {
-        let root = tempfile::tempdir().unwrap();
-        for (path, text) in [
-            ("pod/job/memory.max", "max\n"),
-            ("pod/memory.max", "1000\n"),
-            ("pod/memory.stat", "anon_thp 7\nanon 300\nfile 600\n"),
-            ("memory/memory.limit_in_bytes", "500\n"),
-            ("memory/memory.stat", "total_rss 100\n"),
-        ] {
-            let path = root.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        assert_eq!(cgroup_room(root.path(), "0::/pod/job\n"), Some(700));
-        assert_eq!(cgroup_room(root.path(), "4:memory:/docker/abc\n1:cpu:/\n"), Some(400));
-        assert_eq!(cgroup_room(root.path(), "0::/elsewhere\n"), None);
     }
 
     #[test]

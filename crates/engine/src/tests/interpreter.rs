@@ -152,10 +152,10 @@ impl Interpreter<'_> {
             }
             Op::Fused(expression) => {
                 let mut results = vec![Vec::new(); expression.results.len()];
-                for i in 0..len {
+                for inputs in (0..len).map(|i| x.iter().map(|x| x[i]).collect::<Vec<_>>()) {
                     let mut calls = Vec::new();
                     let term = |term: &Term, calls: &[f64]| match *term {
-                        Term::Input(input) => x[input][i],
+                        Term::Input(input) => inputs[input],
                         Term::Call(call) => calls[call],
                     };
                     for (f, terms) in &expression.calls {

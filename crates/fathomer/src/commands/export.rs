@@ -6,6 +6,7 @@ use fathomer_data::{Dataset, Split};
 use fathomer_model::Model;
 use fathomer_report::printable;
 use fathomer_rosetta::{Framework, WEIGHTS_FILE};
+use fathomer_zoo::Choices;
 use serde_json::json;
 
 use crate::options::ModelOptions;
@@ -31,7 +32,8 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
-        let model = self.model()?;
+        let (choices, seed) = self.model.single()?;
+        let model = self.model(&choices)?;
         let export = fathomer_rosetta::export(&model, self.to).map_err(Failure::input)?;
         let unwritable = |cause: io::Error| {
             let out = self.out.display();
@@ -46,7 +48,7 @@ impl Args {
         for file in export.files() {
             fs::write(draft.path().join(&file.name), &file.text).map_err(unwritable)?;
         }
-        let weights = model.initial_weights(self.model.seed);
+        let weights = model.initial_weights(seed);
         let weights_file = draft.path().join(WEIGHTS_FILE);
         fathomer_tensor::save(&weights_file, &weights).map_err(Failure::work)?;
         // safetensors makes its file private, whatever the user's umask.
@@ -68,16 +70,15 @@ impl Args {
         Ok(Answer::new(text, json!({ "workload": self.what, "files": paths })))
     }
 
-    fn model(&self) -> Result<Model, Failure> {
+    fn model(&self, choices: &Choices) -> Result<Model, Failure> {
         let workloads = fathomer_zoo::select(&[&self.what]).map_err(Failure::input)?;
         let Some(workload) = workloads.iter().find(|workload| workload.name == self.what) else {
             let members: Vec<_> = workloads.iter().map(|workload| workload.name).collect();
             let (suite, members) = (&self.what, members.join(", "));
             return Err(Failure::input(format!("`{suite}` is a suite; export one of: {members}")));
         };
-        let choices = self.model.choices()?;
         choices.validate(&workloads).map_err(Failure::input)?;
-        let recipe = workload.recipe(&choices).map_err(Failure::input)?;
+        let recipe = workload.recipe(choices).map_err(Failure::input)?;
         let source = recipe.source();
         let facts = match self.model.data() {
             Some(path) => {

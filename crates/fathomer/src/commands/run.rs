@@ -35,7 +35,7 @@ pub struct Args {
     /// Samples in a step [default: the workload's published size]
     #[arg(long, value_name = "N,…", value_delimiter = ',')]
     batch: Vec<usize>,
-    /// Threads for each contender [default: all that affinity and quota allow]
+    /// Threads for each contender [default: one for each core that affinity and quota allow]
     #[arg(long, value_name = "N,…", value_delimiter = ',')]
     threads: Vec<usize>,
     /// The arithmetic's precision [default: f32]
@@ -96,9 +96,9 @@ impl Args {
             threads: self.threads,
             precisions: self.precision,
             devices: self.device,
-            choices: self.model.choices()?,
+            choices: self.model.sweep()?,
             weights: self.weights,
-            seed: self.model.seed,
+            seeds: self.model.seed.clone(),
             budget: self.budget,
             timeout: self.timeout,
             data: self.model.data(),

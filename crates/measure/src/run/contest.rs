@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use fathomer_backends::protocol::{Time, Timed};
 use fathomer_backends::{Fault, FaultKind, Worker};
-use fathomer_results::{DataInfo, Lineup, ModelInfo, Record, Status, StoreError, Task};
+use fathomer_results::{Lineup, Machine, ModelInfo, Record, Status, StoreError, Task};
 
 use super::plan::Item;
 use super::subject::Subject;
@@ -105,7 +105,7 @@ impl Stage for Contest<'_> {
     }
 
     fn available_memory(&self) -> Option<u64> {
-        fathomer_backends::available_memory_bytes()
+        Machine::available_memory_bytes()
     }
 
     fn round_begins(&mut self, index: usize, of: usize) {
@@ -131,6 +131,10 @@ impl Stage for Contest<'_> {
 impl Runner for Worker {
     fn time(&mut self, request: Time) -> Result<Timed, Fault> {
         Worker::time(self, request)
+    }
+
+    fn queued_seconds(&self) -> Option<f64> {
+        Worker::queued_seconds(self)
     }
 
     fn suspend(&mut self) -> Result<(), Fault> {
@@ -161,11 +165,7 @@ fn blank_records(plan: &Plan, subject: &Subject, item: &Item, case: &Case) -> Ve
         flops_per_step: item.flops as u64,
         weights_hash: subject.weights.as_ref().map(|weights| crate::case::hash([weights])),
     };
-    let data = DataInfo {
-        name: subject.dataset.name().to_owned(),
-        generated: !subject.dataset.is_real(),
-        hash: case.data_hash.clone(),
-    };
+    let data = subject.data_info(case);
     let (threads, cores) = (item.task.threads, plan.machine.usable_cores());
     let crowded = (threads > cores).then(|| {
         format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")

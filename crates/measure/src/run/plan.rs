@@ -5,6 +5,7 @@ use std::time::Duration;
 use fathomer_backends::{Backends, Contender};
 use fathomer_model::BATCH;
 use fathomer_results::{Machine, Mode, Record, Store, Task};
+use fathomer_zoo::{Choices, Recipe, Workload};
 
 use super::subject::Subject;
 use super::{Event, Options, PlanError, Progress, RunError, contest};
@@ -49,10 +50,8 @@ impl Plan {
     pub fn new(options: Options, backends: &Backends) -> Result<Self, PlanError> {
         let workloads =
             fathomer_zoo::select(&or(&options.what, [fathomer_zoo::DEFAULT_SUITE.into()]))?;
-        options.choices.validate(&workloads)?;
-        let recipes = workloads.iter().map(|workload| workload.recipe(&options.choices));
-        let recipes = recipes.collect::<Result<Vec<_>, _>>()?;
         check_ranges(&options, workloads.len())?;
+        let recipes = recipes(&workloads, &or(&options.choices, [Choices::default()]))?;
 
         let named = if options.contenders.is_empty() {
             backends.installed()
@@ -68,8 +67,10 @@ impl Plan {
             refusal.map_or(Ok(()), |cause| Err(PlanError::Option { flag, cause }))?;
         }
 
-        let subjects = recipes.into_iter().map(|recipe| Subject::new(recipe, &options));
-        let subjects = subjects.collect::<Result<Vec<_>, _>>()?;
+        let mut subjects = Vec::new();
+        for recipe in recipes {
+            subjects.push(Subject::new(recipe, &options, &subjects)?);
+        }
         let machine = Machine::detect();
         let mut items = Vec::new();
         for (index, subject) in subjects.iter().enumerate() {
@@ -134,6 +135,21 @@ fn or<T: Clone>(given: &[T], default: impl Into<Vec<T>>) -> Vec<T> {
     if given.is_empty() { default.into() } else { given.to_vec() }
 }
 
+/// A workload that lacks a swept key is measured once.
+fn recipes(workloads: &[&'static Workload], sweep: &[Choices]) -> Result<Vec<Recipe>, PlanError> {
+    sweep.iter().try_for_each(|choices| choices.validate(workloads))?;
+    let mut recipes = Vec::new();
+    for workload in workloads {
+        for choices in sweep {
+            let recipe = workload.recipe(choices)?;
+            if !recipes.contains(&recipe) {
+                recipes.push(recipe);
+            }
+        }
+    }
+    Ok(recipes)
+}
+
 /// Every combination, the later options varying faster.
 fn tasks(subject: &Subject, options: &Options, machine: &Machine) -> Vec<Task> {
     fn sweep<T: Clone>(tasks: Vec<Task>, values: Vec<T>, set: fn(&mut Task, T)) -> Vec<Task> {
@@ -149,10 +165,11 @@ fn tasks(subject: &Subject, options: &Options, machine: &Machine) -> Vec<Task> {
     dims.remove(BATCH);
     let set = recipe.settings().into_iter().map(|(key, value)| (key, value.to_string())).collect();
     let workload = recipe.workload.name.to_owned();
-    let all = vec![Task { workload, seed: options.seed, set, dims, ..Task::default() }];
+    let all = vec![Task { workload, set, dims, ..Task::default() }];
+    let all = sweep(all, or(&options.seeds, [0]), |t, v| t.seed = v);
     let all = sweep(all, or(&options.modes, [Mode::Train, Mode::Infer]), |t, v| t.mode = v);
     let all = sweep(all, or(&options.batches, [recipe.workload.batch]), |t, v| t.batch = v);
-    let all = sweep(all, or(&options.threads, [machine.usable_cores()]), |t, v| t.threads = v);
+    let all = sweep(all, or(&options.threads, [machine.default_threads()]), |t, v| t.threads = v);
     let all = sweep(all, or(&options.precisions, ["f32".to_owned()]), |t, v| t.precision = v);
     sweep(all, or(&options.devices, ["cpu".to_owned()]), |t, v| t.device = v)
 }
@@ -180,10 +197,12 @@ fn check_ranges(options: &Options, workloads: usize) -> Result<(), PlanError> {
     if options.contenders.len() > MAX_CONTENDERS {
         return refuse("--on", format!("name at most {MAX_CONTENDERS} contenders"));
     }
-    let Options { modes, batches, threads, precisions, devices, .. } = options;
+    let Options { modes, batches, threads, precisions, devices, choices, seeds, .. } = options;
     let lengths = [modes.len(), batches.len(), threads.len(), precisions.len(), devices.len()];
-    let count =
-        lengths.into_iter().fold(workloads, |all, length| all.saturating_mul(length.max(1)));
+    let count = lengths
+        .into_iter()
+        .chain([choices.len(), seeds.len()])
+        .fold(workloads, |all, length| all.saturating_mul(length.max(1)));
     if count > MAX_TASKS {
         return refuse(
             "the sweep",

@@ -1,10 +1,11 @@
 //! A workload with its data, model and weights: what all its tasks share.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use fathomer_data::{Dataset, Split};
 use fathomer_model::{Dims, Model};
-use fathomer_results::{Mode, Task};
+use fathomer_results::{DataInfo, Mode, Task};
 use fathomer_tensor::{DType, Tensors};
 use fathomer_zoo::Recipe;
 
@@ -18,22 +19,47 @@ const MAX_BATCH_BYTES: f64 = (1u64 << 30) as f64;
 
 pub struct Subject {
     pub recipe: Recipe,
-    pub dataset: Dataset,
+    /// Without it, batches are generated.
+    real: Option<Rc<RealData>>,
     pub model: Model,
     /// Those given with `--weights`.
     pub weights: Option<Tensors>,
 }
 
+struct RealData {
+    dataset: Dataset,
+    hash: String,
+}
+
 impl Subject {
-    pub fn new(recipe: Recipe, options: &Options) -> Result<Self, PlanError> {
-        let dataset = match &options.data {
-            Some(path) => Dataset::open(&recipe.source(), path, Split::Train)?,
-            None => Dataset::generated(&recipe.source(), options.seed),
+    /// Shares the data of an earlier subject that has the same source.
+    pub fn new(recipe: Recipe, options: &Options, earlier: &[Self]) -> Result<Self, PlanError> {
+        let source = recipe.source();
+        let twin = earlier.iter().find(|subject| subject.recipe.source() == source);
+        let real = match (twin, &options.data) {
+            (Some(twin), _) => twin.real.clone(),
+            (None, Some(path)) => {
+                let dataset = Dataset::open(&source, path, Split::Train)?;
+                Some(Rc::new(RealData { hash: dataset.hash(), dataset }))
+            }
+            (None, None) => None,
         };
-        let model = recipe.model(dataset.facts())?;
+        let facts = real.as_ref().map_or_else(|| source.usual_facts(), |real| real.dataset.facts());
+        let model = recipe.model(facts)?;
         let weights =
             options.weights.as_ref().map(|path| load_weights(path, &model, recipe.workload.name));
-        Ok(Self { weights: weights.transpose()?, recipe, dataset, model })
+        Ok(Self { weights: weights.transpose()?, recipe, real, model })
+    }
+
+    pub fn data_info(&self, case: &Case) -> DataInfo {
+        let real = self.real.as_ref();
+        DataInfo {
+            name: real.map_or("generated", |real| real.dataset.name()).to_owned(),
+            generated: real.is_none(),
+            hash: case.data_hash.clone(),
+            samples: real.map(|real| real.dataset.samples() as u64),
+            dataset_hash: real.map(|real| real.hash.clone()),
+        }
     }
 
     /// The arithmetic in one step. Refuses a batch that is too large to hand over.
@@ -54,7 +80,11 @@ impl Subject {
 
     pub fn case(&self, task: &Task) -> Result<Case, CaseError> {
         let weights = self.weights.clone().unwrap_or_else(|| self.model.initial_weights(task.seed));
-        let batches = self.dataset.shuffled(task.batch, task.seed).take(BATCHES).collect();
+        let draw = |data: &Dataset| data.shuffled(task.batch, task.seed).take(BATCHES).collect();
+        let batches = match &self.real {
+            Some(real) => draw(&real.dataset),
+            None => draw(&Dataset::generated(&self.recipe.source(), task.seed)),
+        };
         Case::new(task.clone(), self.model.clone(), weights, batches)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fathomer_backends::{Backends, Host};
 use fathomer_results::Mode;
 use fathomer_tensor::Tensor;
+use fathomer_zoo::Choices;
 
 use super::{Options, Plan};
 
@@ -33,6 +34,25 @@ fn a_sweep_is_every_combination() {
         [(Mode::Train, 1, 3), (Mode::Train, 8, 3), (Mode::Infer, 1, 3), (Mode::Infer, 8, 3)]
     );
     assert_eq!(plan.contenders().collect::<Vec<_>>(), ["native"]);
+}
+
+#[test]
+fn a_swept_setting_repeats_only_the_workloads_that_have_it() {
+    let task = |number: &str| Choices {
+        settings: [("task".to_owned(), number.to_owned())].into(),
+        ..Choices::default()
+    };
+    let plan = plan(Options {
+        what: words(&["memnet", "autoenc"]),
+        modes: vec![Mode::Infer],
+        choices: vec![task("1"), task("2")],
+        seeds: vec![5, 6],
+        ..Options::default()
+    });
+    let plan = plan.unwrap();
+    let tasks: Vec<_> = plan.tasks().map(|t| (t.set.get("task").map(|n| &**n), t.seed)).collect();
+    let (one, two) = (Some("1"), Some("2"));
+    assert_eq!(tasks, [(one, 5), (one, 6), (two, 5), (two, 6), (None, 5), (None, 6)]);
 }
 
 #[test]

@@ -13,6 +13,9 @@ const DISTURBANCE: f64 = 1.25;
 const STARVED_CPUS: f64 = 0.75;
 const EXCESS_CPU_FACTOR: f64 = 1.2;
 const MIN_TIMED_SHARE: f64 = 0.5;
+const MAX_QUEUED_SHARE: f64 = 0.1;
+/// The mean step may be this many times the median.
+const MAX_STALL_FACTOR: f64 = 1.08;
 
 /// Totals over a contender's turns.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +24,8 @@ pub struct Usage {
     cpu_seconds: f64,
     /// By Fathomer's own clock.
     waited_seconds: f64,
+    /// Summed over its threads.
+    pub(super) queued_seconds: f64,
 }
 
 impl Usage {
@@ -54,10 +59,22 @@ pub fn warnings(task: &Task, timing: &Timing, usage: &Usage) -> Vec<String> {
         let percent = (factor - 1.0).abs() * 100.0;
         warnings.push(format!("steps became {percent:.0}% {change} within each round: {cause}"));
     }
+    if let Some(factor) = stalls(timing) {
+        warnings.push(format!(
+            "its mean step is {:.0}% above the median: the figures leave out its slowest steps",
+            (factor - 1.0) * 100.0
+        ));
+    }
     let (cpus, threads) = (usage.cpu_seconds / usage.waited_seconds, task.threads);
     let timed_share = usage.step_seconds / usage.waited_seconds;
+    let queued_share = usage.queued_seconds / (usage.waited_seconds * threads as f64);
     if cpus > threads as f64 * EXCESS_CPU_FACTOR {
         warnings.push(format!("it kept {cpus:.1} CPUs busy, though it was given {threads}"));
+    } else if queued_share > MAX_QUEUED_SHARE {
+        warnings.push(format!(
+            "its threads spent {:.0}% of their time waiting for a CPU: the machine is shared or throttled",
+            queued_share.min(1.0) * 100.0
+        ));
     } else if task.device == "cpu" && cpus < STARVED_CPUS {
         warnings.push(format!(
             "it kept only {cpus:.2} of its {threads} CPUs busy: it was waiting, throttled or sharing the machine"
@@ -70,6 +87,17 @@ pub fn warnings(task: &Task, timing: &Timing, usage: &Usage) -> Vec<String> {
         ));
     }
     warnings
+}
+
+/// The mean step ÷ the median, if the rounds agree that it is well above one.
+fn stalls(timing: &Timing) -> Option<f64> {
+    let within = |round: &Round| {
+        let steps: Vec<u64> = round.turns.iter().flat_map(|turn| &turn.step_ns).copied().collect();
+        let mean_ms = steps.iter().sum::<u64>() as f64 / 1e6 / steps.len() as f64;
+        Some((mean_ms / round_median_ms(round)?).ln())
+    };
+    let interval = t_interval_95(&timing.rounds.iter().filter_map(within).collect::<Vec<_>>())?;
+    (interval.low.exp() > MAX_STALL_FACTOR).then(|| interval.mean.exp())
 }
 
 /// Late steps' time ÷ early ones', if the rounds agree that they differ.

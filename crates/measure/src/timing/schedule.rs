@@ -42,7 +42,7 @@ pub struct Schedule {
     pub interleaved: bool,
     pub rounds: usize,
     pub round_seconds: f64,
-    pub turn: Time,
+    turn: Time,
     has_lead_in: bool,
     cycle_seconds: f64,
 }
@@ -77,6 +77,12 @@ impl Schedule {
             has_lead_in,
             cycle_seconds,
         }
+    }
+
+    /// Turns of two steps would only ever count every other step, so half of them take three.
+    pub fn turn(&self, cycle: usize) -> Time {
+        let extra = usize::from(self.has_lead_in && cycle % 4 >= 2);
+        Time { min_steps: self.turn.min_steps + extra, ..self.turn }
     }
 
     /// The steps of a turn that count: never none, and never the lead-in.

@@ -41,8 +41,12 @@ pub struct Mock {
     pub cold_start: f64,
     /// This many of a process's first steps take five times as long.
     pub slow_steps: usize,
+    /// One step in this many takes five times as long.
+    pub stalls_every: usize,
     pub memory: u64,
     pub cpus: f64,
+    /// The seconds that its threads wait for a CPU in each step.
+    pub queued: f64,
     /// The share of a step that its clock sees.
     pub reported: f64,
     /// The process with this number, from 0, dies in its second turn.
@@ -54,8 +58,10 @@ pub const MOCK: Mock = Mock {
     start: 0.02,
     cold_start: 0.0,
     slow_steps: 0,
+    stalls_every: usize::MAX,
     memory: 10,
     cpus: 1.0,
+    queued: 0.0,
     reported: 1.0,
     dies_in: None,
 };
@@ -189,7 +195,8 @@ impl Runner for Process {
         let mut step_seconds = Vec::new();
         while !request.is_met(step_seconds.len(), world.now - began) {
             let cold = if step_seconds.is_empty() { self.mock.cold_start } else { 0.0 };
-            let factor = if self.steps < self.mock.slow_steps { 5.0 } else { 1.0 };
+            let stalls = (self.steps + 1).is_multiple_of(self.mock.stalls_every);
+            let factor = if stalls || self.steps < self.mock.slow_steps { 5.0 } else { 1.0 };
             let seconds = self.mock.step * factor * world.noise(deviation) + cold;
             step_seconds.push(world.work(seconds) * self.mock.reported);
             self.steps += 1;
@@ -202,6 +209,10 @@ impl Runner for Process {
             peak_memory_bytes: self.mock.memory,
             device_memory_bytes: None,
         })
+    }
+
+    fn queued_seconds(&self) -> Option<f64> {
+        Some(self.steps as f64 * self.mock.queued)
     }
 
     fn suspend(&mut self) -> Result<(), Fault> {

@@ -130,5 +130,16 @@ fn suspect_workers_get_a_warning() {
     assert!(warned(Mock { slow_steps: 50, ..MOCK }).contains("80% quicker"));
     assert!(warned(Mock { cpus: 8.0, ..MOCK }).contains("8.0 CPUs"));
     assert!(warned(Mock { cpus: 0.2, ..MOCK }).contains("only 0.20"));
+    assert!(warned(Mock { queued: 0.001, ..MOCK }).contains("25% of their time waiting"));
     assert!(warned(Mock { reported: 0.01, ..MOCK }).contains("escape its clock"));
+}
+
+#[test]
+fn a_regular_stall_that_the_median_hides_gets_a_warning() {
+    for step in [0.002, 0.03] {
+        for stalls_every in [4, 7, 16] {
+            let warning = warned(Mock { step, stalls_every, ..MOCK });
+            assert!(warning.contains("above the median"), "{step} s, {stalls_every}: {warning}");
+        }
+    }
 }

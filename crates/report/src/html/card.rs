@@ -1,6 +1,5 @@
 //! One result with its charts and table, and the runs that came before it.
 
-use fathomer_analysis::median_over_rounds;
 use maud::{Markup, html};
 
 use super::charts::{SpeedupAxis, bar};
@@ -123,10 +122,6 @@ fn speedups(contest: &Contest) -> Markup {
 }
 
 fn table(entries: &[(&Entry, &String)]) -> Markup {
-    let setup = |entry: &Entry| {
-        let timing = entry.record.ranked_timing()?;
-        median_over_rounds(timing, |round| Some(round.setup_s)).map(units::seconds)
-    };
     html! {
         div.scroll { table {
             tr {
@@ -138,7 +133,7 @@ fn table(entries: &[(&Entry, &String)]) -> Markup {
                 tr {
                     td.words { span.swatch.(colour) {} (entry.label) }
                     td { (entry.step()) } td { (entry.samples_per_second()) }
-                    td { (or_none(setup(entry))) } td { (entry.first_step()) }
+                    td { (entry.setup()) } td { (entry.first_step()) }
                     (standing(entry))
                 }
             }

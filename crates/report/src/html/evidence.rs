@@ -64,7 +64,9 @@ fn facts(record: &Record) -> Vec<(&str, String)> {
     }
     if let Some(data) = &record.data {
         facts.push(("data", data.name.clone()));
-        facts.push(("data hash", data.hash.clone()));
+        facts.extend(data.samples.map(|samples| ("samples", units::count(samples))));
+        facts.extend(data.dataset_hash.clone().map(|hash| ("dataset hash", hash)));
+        facts.push(("batches' hash", data.hash.clone()));
     }
     facts.extend(record.machine.kernel.clone().map(|kernel| ("kernel", kernel)));
     facts.push(("made by", format!("Fathomer {}", record.fathomer_version)));
@@ -98,7 +100,7 @@ fn check(check: &Check) -> Markup {
             }
         } }
         @if !check.unchecked.is_empty() {
-            p { "Too sensitive to rounding to be checked: " (printable(&check.unchecked.join(", "))) }
+            p { "Not checked, being too sensitive to rounding or not reported: " (printable(&check.unchecked.join(", "))) }
         }
     }
 }

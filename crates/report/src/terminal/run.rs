@@ -57,12 +57,13 @@ fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Table {
         .column("backend", Align::Left, entries().map(|entry| entry.label.clone()))
         .column("step", Align::Right, entries().map(Entry::step))
         .column("samples/s", Align::Right, entries().map(Entry::samples_per_second))
+        .column("set-up", Align::Right, entries().map(Entry::setup))
         .column("first step", Align::Right, entries().map(Entry::first_step))
         .column("memory", Align::Right, entries().map(Entry::memory))
         .column("check", Align::Left, entries().map(|entry| entry.check().to_owned()))
         .column("speed-up", Align::Right, ratios)
         .styled_column("result", Align::Left, entries().map(|e| (e.outcome(), outcome_style(e))))
-        .dispensable(&["first step", "samples/s", "check", "memory"])
+        .dispensable(&["first step", "samples/s", "set-up", "check", "memory"])
 }
 
 fn outcome_style(entry: &Entry) -> Style {

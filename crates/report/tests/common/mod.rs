@@ -22,7 +22,12 @@ pub fn lineup(workload: &str, contenders: &[(&str, f64)]) -> Vec<Record> {
         let mut record = Record::new(task.clone(), backend, machine.clone());
         record.lineup = Some(Lineup { id: id.clone(), position });
         record.command = ["fathomer", "run", workload].map(String::from).to_vec();
-        record.data = Some(DataInfo { name: "mnist".into(), generated: true, hash: "d".into() });
+        record.data = Some(DataInfo {
+            name: "mnist".into(),
+            generated: true,
+            hash: "d".into(),
+            ..DataInfo::default()
+        });
         record.source = vec![SourceFile { name: "model.py".into(), text: "import torch\n".into() }];
         let loss =
             TensorCheck { kind: "loss".into(), name: "loss".into(), error: 1e-7, tolerance: 1e-5 };
