@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::dataset::Column;
+use crate::columns::Column;
 use crate::file::{File, for_each_word};
 use crate::layout::{Files, Layout};
-use crate::{DataError, Dataset, Facts, Split};
+use crate::samples::Opened;
+use crate::{DataError, Facts, Split};
 
 /// The longest published sentence has 11 words.
 const MAX_WORDS: usize = 100;
@@ -41,7 +42,7 @@ pub(crate) fn open(
     split: Split,
     task: u8,
     memories: usize,
-) -> Result<Dataset, DataError> {
+) -> Result<Opened, DataError> {
     let prefix = format!("qa{task}_");
     let found = LAYOUT.read(path, &|_, name| name.starts_with(&prefix))?;
     let train = parse(split_file(&found, &prefix, "_train.txt")?)?;
@@ -49,12 +50,12 @@ pub(crate) fn open(
     let encoder = Encoder::new(train.iter().chain(&test));
     let stories = match split {
         Split::Train => &train,
-        Split::Test => &test,
+        Split::Test | Split::Scored => &test,
     };
     Column::check_size(&found.root, questions(stories), memories * encoder.words)?;
     let size = if questions(&train) == 10_000 { "-10k" } else { "" };
     let columns = encoder.columns(stories, memories);
-    Ok(Dataset::real(format!("babi-qa{task}{size}"), encoder.facts(), columns))
+    Ok(Opened::new(format!("babi-qa{task}{size}"), encoder.facts(), columns).encoding(&encoder.vocabulary))
 }
 
 fn questions(stories: &[Story]) -> usize {
@@ -162,7 +163,7 @@ impl<'a> Encoder<'a> {
 
     fn facts(&self) -> Facts {
         let vocabulary = self.vocabulary.len() + 1;
-        Facts { classes: vocabulary, vocabulary, words: self.words }
+        Facts { classes: vocabulary, vocabulary, words: self.words, ..Facts::default() }
     }
 
     pub fn columns(&self, stories: &[Story], memories: usize) -> Vec<Column> {

@@ -1,62 +1,107 @@
-//! A dataset in memory, and its batches.
+//! One split of a dataset, and its batches.
 
+use std::any::Any;
 use std::path::Path;
 
 use fathomer_tensor::{Tensor, Tensors};
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
 
-use crate::{DataError, Facts, Source, Split, babi, cifar, generated, imdb, mnist};
+use crate::order::{Buckets, Epoch, Epochs, is_held_out};
+use crate::samples::{Draws, Opened, Request, Samples};
+use crate::{DataError, Facts, Source, babi, generated, images, imdb};
 
-/// The most word ids in one column: 1 GiB.
-const MAX_IDS: usize = 1 << 28;
+/// Where data has no split of its own, a tenth is held out of `Train` as `Test`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    Train,
+    Test,
+    /// The test split if the data has one, else all of it.
+    Scored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shapes {
+    /// The source's sizes, for timing.
+    Fixed,
+    /// A few length buckets, for learning.
+    Bucketed,
+}
 
 /// One split of a dataset. It has at least one sample.
 pub struct Dataset {
-    name: String,
-    facts: Facts,
+    opened: Opened,
     real: bool,
-    columns: Vec<Column>,
+    /// The stored row of each sample.
+    rows: Vec<usize>,
+    buckets: Option<Buckets>,
+    test_order: Vec<usize>,
+    epochs: Epochs,
 }
 
-/// A batch of an in-order pass. Rows from `real_rows` on repeat the last sample.
+/// A batch of a pass over every sample. Any rows after the real ones repeat the last of those.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PaddedBatch {
     pub tensors: Tensors,
-    pub real_rows: usize,
+    /// The samples in its real rows, each below [`Dataset::samples`].
+    pub rows: Vec<usize>,
 }
 
 impl Dataset {
     /// Reads a split from the dataset's folder or archive, or from a folder of datasets.
     pub fn open(source: &Source, path: &Path, split: Split) -> Result<Self, DataError> {
         source.validate()?;
-        match *source {
-            Source::Cifar10 => cifar::open(path, split),
-            Source::Mnist => mnist::open(path, split),
-            Source::Imdb { vocabulary, words } => imdb::open(path, split, vocabulary, words),
-            Source::Babi { task, memories } => babi::open(path, split, task, memories),
-        }
+        let mut opened = match source {
+            Source::Images(images) => images::open(images, path, split)?,
+            &Source::Imdb { vocabulary, words } => imdb::open(path, split, vocabulary, words)?,
+            &Source::Babi { task, memories } => babi::open(path, split, task, memories)?,
+            Source::Speech(_) => todo!(),
+            Source::Parallel(_) => todo!(),
+            Source::SquadWords(_) => todo!(),
+            Source::SquadTokens(_) => todo!(),
+            Source::Text(_) => todo!(),
+            Source::Game(_) => todo!(),
+            Source::Random(_) => return Ok(Self::generated(source, 0)),
+        };
+        let rows = rows_of_split(&mut opened, path, split)?;
+        Ok(Self::new(opened, true, rows))
     }
 
     /// Seeded samples with the shapes and ranges of the real ones, for a valid source.
     pub fn generated(source: &Source, seed: u64) -> Self {
-        let columns = generated::columns(source, seed);
-        Self { name: "generated".to_owned(), facts: source.usual_facts(), real: false, columns }
+        let facts = source.usual_facts();
+        let opened = match source {
+            Source::Images(images) => images::generated(images, facts, seed),
+            &Source::Imdb { .. } => generated::reviews(facts, seed),
+            &Source::Babi { memories, .. } => generated::stories(facts, memories, seed),
+            Source::Speech(_) => todo!(),
+            Source::Parallel(_) => todo!(),
+            Source::SquadWords(_) => todo!(),
+            Source::SquadTokens(_) => todo!(),
+            Source::Text(_) => todo!(),
+            Source::Game(_) => todo!(),
+            &Source::Random(random) => generated::random(random, facts, seed),
+        };
+        let rows = (0..opened.samples.count()).collect();
+        Self::new(opened, false, rows)
     }
 
-    pub(crate) fn real(name: impl Into<String>, facts: Facts, columns: Vec<Column>) -> Self {
-        Self { name: name.into(), facts, real: true, columns }
+    fn new(opened: Opened, real: bool, rows: Vec<usize>) -> Self {
+        let lengths: Option<Vec<_>> = rows.iter().map(|&row| opened.samples.lengths(row)).collect();
+        let buckets = lengths.map(|lengths| Buckets::new(&lengths));
+        let mut test_order: Vec<_> = (0..rows.len()).collect();
+        if let Some(buckets) = &buckets {
+            buckets.sort(&mut test_order);
+        }
+        Self { opened, real, rows, buckets, test_order, epochs: Epochs::default() }
     }
 
     /// Such as `cifar10`, `fashion-mnist`, `babi-qa1` or `generated`.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.opened.name
     }
 
     pub fn facts(&self) -> Facts {
-        self.facts
+        self.opened.facts
     }
 
     pub fn is_real(&self) -> bool {
@@ -64,121 +109,118 @@ impl Dataset {
     }
 
     pub fn samples(&self) -> usize {
-        self.columns[0].rows()
+        self.rows.len()
     }
 
-    /// SHA-256, in hexadecimal, of the samples as a model sees them, however they were stored.
-    /// It reads every sample.
+    /// SHA-256, in hexadecimal, of the samples, however they were stored. It reads every sample.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
-        for column in &self.columns {
-            hasher.update(format!("{} {} {:?}\n", column.name, column.rows(), column.row_shape));
-            match &column.values {
-                Values::Pixels(pixels) => hasher.update(pixels),
-                Values::Ids(ids) => ids.chunks(4096).for_each(|ids| {
-                    hasher.update(ids.iter().flat_map(|id| id.to_le_bytes()).collect::<Vec<_>>());
-                }),
-            }
-        }
+        self.opened.samples.hash(&self.rows, &mut hasher);
         format!("{:x}", hasher.finalize())
     }
 
-    /// Endless full batches. Each epoch has its own order and drops its partial batch; a batch
-    /// larger than the dataset spans several epochs.
-    pub fn shuffled(&self, batch: usize, seed: u64) -> impl Iterator<Item = Tensors> + '_ {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut pending = Vec::new();
-        std::iter::repeat_with(move || {
-            if pending.len() < batch {
-                pending.clear();
-            }
-            while pending.len() < batch {
-                let start = pending.len();
-                pending.extend(0..self.samples());
-                pending[start..].shuffle(&mut random);
-            }
-            self.gather(&pending.split_off(pending.len() - batch))
-        })
+    /// SHA-256 of what ids mean, such as class names or a vocabulary. All splits have the same.
+    pub fn encoding_hash(&self) -> String {
+        self.opened.encoding_hash.clone()
     }
 
-    /// Every sample once, in the publisher's order.
+    /// Sentences that count whatever was held out, left out or cut.
+    pub fn notes(&self) -> &[String] {
+        &self.opened.notes
+    }
+
+    /// `[vocabulary, vector_width]`, if vectors came with the data.
+    pub fn word_vectors(&self) -> Option<Tensor> {
+        self.opened.samples.word_vectors()
+    }
+
+    /// A full batch, shuffled and augmented, which depends on the arguments alone. Each epoch has
+    /// its own order and drops its partial batch; a batch larger than the dataset repeats it.
     ///
     /// # Panics
-    /// If `batch` is zero.
-    pub fn in_order(&self, batch: usize) -> impl Iterator<Item = PaddedBatch> + '_ {
-        let samples = self.samples();
-        (0..samples).step_by(batch).map(move |start| {
-            let rows: Vec<_> = (start..start + batch).map(|row| row.min(samples - 1)).collect();
-            PaddedBatch { tensors: self.gather(&rows), real_rows: batch.min(samples - start) }
-        })
+    /// If `size` is zero.
+    pub fn batch(
+        &self,
+        size: usize,
+        shapes: Shapes,
+        seed: u64,
+        step: u64,
+    ) -> Result<Tensors, DataError> {
+        let steps = (self.samples() / size).max(1) as u64;
+        let buckets = self.buckets.as_ref().filter(|_| shapes == Shapes::Bucketed);
+        let (samples, bucketed, number) = (self.samples(), buckets.is_some(), step / steps);
+        let order = self.epochs.order(Epoch { samples, batch: size, bucketed, seed, number }, buckets);
+        let chosen = &order[(step % steps) as usize * size..][..size];
+        self.gather(chosen, buckets, Some(Draws { seed, step, epoch: number }))
     }
 
-    fn gather(&self, rows: &[usize]) -> Tensors {
-        self.columns.iter().map(|column| (column.name.to_owned(), column.gather(rows))).collect()
+    /// How many batches hold every sample once.
+    pub fn test_batches(&self, size: usize) -> usize {
+        self.samples().div_ceil(size)
+    }
+
+    /// Not augmented, in bucketed shapes, and within a bucket in the publisher's order.
+    ///
+    /// # Panics
+    /// Unless `index` is below [`Self::test_batches`].
+    pub fn test_batch(&self, size: usize, index: usize) -> Result<PaddedBatch, DataError> {
+        let rows = self.test_order.chunks(size).nth(index).expect("there is such a batch").to_vec();
+        let mut padded = rows.clone();
+        padded.resize(size, rows[rows.len() - 1]);
+        Ok(PaddedBatch { tensors: self.gather(&padded, self.buckets.as_ref(), None)?, rows })
+    }
+
+    /// The stored samples, if they are of this type, for a scorer's references.
+    pub(crate) fn stored<T: Samples>(&self) -> Option<&T> {
+        (&*self.opened.samples as &dyn Any).downcast_ref()
+    }
+
+    /// Where one of a [`PaddedBatch`]'s rows lies among the stored samples.
+    pub(crate) fn stored_row(&self, sample: usize) -> usize {
+        self.rows[sample]
+    }
+
+    fn gather(
+        &self,
+        samples: &[usize],
+        buckets: Option<&Buckets>,
+        draws: Option<Draws>,
+    ) -> Result<Tensors, DataError> {
+        let rows: Vec<_> = samples.iter().map(|&sample| self.stored_row(sample)).collect();
+        let lengths = buckets.map(|buckets| buckets.shape(samples));
+        self.opened.samples.batch(&Request { rows: &rows, lengths, draws })
     }
 }
 
 impl std::fmt::Debug for Dataset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Dataset({}, {} samples)", self.name, self.samples())
+        write!(f, "Dataset({}, {} samples)", self.name(), self.samples())
     }
 }
 
-/// One tensor of a batch, for every sample, stored compactly.
-pub(crate) struct Column {
-    name: &'static str,
-    row_shape: Vec<usize>,
-    values: Values,
-}
-
-enum Values {
-    Pixels(Vec<u8>),
-    Ids(Vec<u32>),
-}
-
-impl Column {
-    pub fn ids(name: &'static str, row_shape: &[usize], ids: Vec<u32>) -> Self {
-        Self { name, row_shape: row_shape.to_vec(), values: Values::Ids(ids) }
+fn rows_of_split(opened: &mut Opened, path: &Path, split: Split) -> Result<Vec<usize>, DataError> {
+    let (samples, count) = (&opened.samples, opened.samples.count());
+    if count == 0 {
+        return Err(DataError::invalid(path, "it holds no samples", "give the path of a dataset"));
     }
-
-    pub fn labelled_images(shape: [usize; 3], pixels: Vec<u8>, labels: &[u8]) -> Vec<Self> {
-        vec![
-            Self { name: "images", row_shape: shape.to_vec(), values: Values::Pixels(pixels) },
-            Self::ids("labels", &[], labels.iter().map(|&label| label.into()).collect()),
-        ]
+    if !opened.unsplit {
+        return Ok((0..count).collect());
     }
-
-    /// Refuses, before it is allocated, a column of ids that padding would make too large.
-    pub fn check_size(path: &Path, rows: usize, row_ids: usize) -> Result<(), DataError> {
-        if rows.saturating_mul(row_ids) <= MAX_IDS {
-            return Ok(());
-        }
-        let cause = format!("{rows} samples of {row_ids} words pass the limit of {MAX_IDS} words");
-        Err(DataError::invalid(path, cause, "use fewer samples, words or memories"))
+    if split == Split::Scored {
+        opened.notes.push(format!("The data has no test split, so all {count} samples are used."));
+        return Ok((0..count).collect());
     }
-
-    fn width(&self) -> usize {
-        self.row_shape.iter().product()
+    let groups = (0..count).map(|row| samples.group(row) + 1).max().unwrap_or(0);
+    let (test, train): (Vec<_>, Vec<_>) =
+        (0..count).partition(|&row| is_held_out(samples.group(row), groups));
+    let held = test.len();
+    opened.notes.push(format!(
+        "The data has no test split, so {held} of its {count} samples are held out as one."
+    ));
+    let rows = if split == Split::Train { train } else { test };
+    if rows.is_empty() {
+        let cause = "it is too small to hold a test split out of";
+        return Err(DataError::invalid(path, cause, "add samples, or a test split"));
     }
-
-    fn rows(&self) -> usize {
-        match &self.values {
-            Values::Pixels(pixels) => pixels.len() / self.width(),
-            Values::Ids(ids) => ids.len() / self.width(),
-        }
-    }
-
-    fn gather(&self, rows: &[usize]) -> Tensor {
-        let shape = [&[rows.len()], &self.row_shape[..]].concat();
-        let spans = rows.iter().map(|row| row * self.width()..(row + 1) * self.width());
-        match &self.values {
-            Values::Pixels(pixels) => {
-                let pixels = spans.flat_map(|span| &pixels[span]);
-                Tensor::f32(shape, pixels.map(|&pixel| f32::from(pixel) / 255.0).collect())
-            }
-            Values::Ids(ids) => {
-                Tensor::i64(shape, spans.flat_map(|span| &ids[span]).map(|&id| id.into()).collect())
-            }
-        }
-    }
+    Ok(rows)
 }

@@ -1,83 +1,24 @@
-//! Seeded stand-ins for each dataset.
+//! Seeded stand-ins for reviews and stories, and data that imitates nothing.
 //!
 //! Values matter to timing as well as shapes: an embedding is quicker on repeated words, and a
 //! ReLU's sparsity follows its input. So these imitate the real distributions.
 
+use fathomer_tensor::{Tensor, Tensors};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
+use sha2::{Digest, Sha256};
 use rand_chacha::ChaCha8Rng;
 
 use crate::babi::{Encoder, Question, Story};
-use crate::dataset::Column;
-use crate::{Source, cifar, imdb, mnist};
+use crate::samples::{Opened, Request, Samples, stream};
+use crate::{DataError, Facts, Random, imdb};
 
-const SAMPLES: usize = 1024;
-
-pub(crate) fn columns(source: &Source, seed: u64) -> Vec<Column> {
-    let random = &mut ChaCha8Rng::seed_from_u64(seed);
-    match *source {
-        Source::Cifar10 => images(random, cifar::SHAPE, photograph),
-        Source::Mnist => images(random, mnist::SHAPE, pen_stroke),
-        Source::Imdb { vocabulary, words } => reviews(random, vocabulary, words),
-        Source::Babi { memories, .. } => stories(random, memories, source.usual_facts().words),
-    }
-}
-
-fn images(
-    random: &mut ChaCha8Rng,
-    shape: [usize; 3],
-    draw: fn(&mut ChaCha8Rng, &mut [u8]),
-) -> Vec<Column> {
-    let size = shape.iter().product();
-    let mut pixels = vec![0; SAMPLES * size];
-    pixels.chunks_mut(size).for_each(|image| draw(random, image));
-    let labels: Vec<_> = (0..SAMPLES).map(|_| random.random_range(0..10)).collect();
-    Column::labelled_images(shape, pixels, &labels)
-}
-
-/// Smooth light and shade that the three planes share, with a tint for each and some grain.
-fn photograph(random: &mut ChaCha8Rng, image: &mut [u8]) {
-    const SIDE: usize = cifar::SHAPE[1];
-    let mut wave = || {
-        let (frequency, phase) = (random.random_range(0.05..0.5), random.random_range(0.0..6.3));
-        std::array::from_fn::<_, SIDE, _>(|at| 50.0 * f32::sin(frequency * at as f32 + phase))
-    };
-    let (down, across) = (wave(), wave());
-    random.fill(image);
-    for plane in image.chunks_mut(SIDE * SIDE) {
-        let tint = random.random_range(70.0..170.0);
-        for (row, down) in plane.chunks_mut(SIDE).zip(down) {
-            for (pixel, across) in row.iter_mut().zip(across) {
-                *pixel = (tint + down + across + f32::from(*pixel) / 8.0 - 16.0) as u8;
-            }
-        }
-    }
-}
-
-/// A wandering white line with soft edges, on black, inside MNIST's margin.
-fn pen_stroke(random: &mut ChaCha8Rng, image: &mut [u8]) {
-    const SIDE: usize = mnist::SHAPE[1];
-    let mut point = || [random.random_range(5.0..23.0_f32), random.random_range(5.0..23.0)];
-    let corners: [_; 6] = std::array::from_fn(|_| point());
-    for line in corners.windows(2) {
-        for step in 0..16 {
-            let along =
-                |axis: usize| line[0][axis] + (line[1][axis] - line[0][axis]) * step as f32 / 16.0;
-            let (y, x) = (along(0), along(1));
-            for row in y as usize - 1..=y as usize + 2 {
-                for column in x as usize - 1..=x as usize + 2 {
-                    let ink = 255.0 * (1.9 - (row as f32 - y).hypot(column as f32 - x));
-                    let pixel = &mut image[row * SIDE + column];
-                    *pixel = (*pixel).max(ink as u8);
-                }
-            }
-        }
-    }
-}
+pub(crate) const SAMPLES: usize = 1024;
 
 /// Words by Zipf's law, in reviews with about the real median length of 175 words.
-fn reviews(random: &mut ChaCha8Rng, vocabulary: usize, words: usize) -> Vec<Column> {
+pub(crate) fn reviews(facts: Facts, seed: u64) -> Opened {
     const DISTINCT_WORDS: f64 = 88_000.0;
+    let (random, Facts { vocabulary, words, .. }) = (&mut ChaCha8Rng::seed_from_u64(seed), facts);
     let mut tokens = Vec::new();
     for _ in 0..SAMPLES {
         let length = 50.0 * 12.0_f64.powf(random.random());
@@ -85,15 +26,17 @@ fn reviews(random: &mut ChaCha8Rng, vocabulary: usize, words: usize) -> Vec<Colu
             .map(|_| imdb::FIRST_WORD - 1 + DISTINCT_WORDS.powf(random.random()) as u32);
         imdb::push_review(&mut tokens, ids, vocabulary, words);
     }
-    imdb::columns(tokens, (0..SAMPLES).map(|_| random.random_range(0..2)).collect(), words)
+    let labels = (0..SAMPLES).map(|_| random.random_range(0..2)).collect();
+    Opened::generated(facts, imdb::columns(tokens, labels, words))
 }
 
 /// Stories like those of task 1, with true answers.
-fn stories(random: &mut ChaCha8Rng, memories: usize, words: usize) -> Vec<Column> {
+pub(crate) fn stories(facts: Facts, memories: usize, seed: u64) -> Opened {
     const PEOPLE: [&str; 4] = ["daniel", "john", "mary", "sandra"];
     const MOVES: [&str; 5] = ["journeyed", "moved", "travelled", "went", "went back"];
     const ROOMS: [&str; 6] = ["bathroom", "bedroom", "garden", "hallway", "kitchen", "office"];
     const QUESTIONS: usize = 4;
+    let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let sentence = |text: String| text.split(' ').map(str::to_owned).collect();
     let mut story = || {
         let (mut story, mut visits) = (Story::default(), Vec::new());
@@ -114,5 +57,58 @@ fn stories(random: &mut ChaCha8Rng, memories: usize, words: usize) -> Vec<Column
     let stories: Vec<_> = (0..SAMPLES / QUESTIONS).map(|_| story()).collect();
     let phrases = PEOPLE.into_iter().chain(MOVES).chain(ROOMS).chain(["to the", "where is"]);
     let vocabulary = phrases.flat_map(|phrase| phrase.split(' ')).collect();
-    Encoder::with_vocabulary(vocabulary, words).columns(&stories, memories)
+    let encoder = Encoder::with_vocabulary(vocabulary, facts.words);
+    Opened::generated(facts, encoder.columns(&stories, memories))
+}
+
+pub(crate) fn random(source: Random, facts: Facts, seed: u64) -> Opened {
+    Opened::generated(facts, Uniform { source, classes: facts.classes as i64, seed })
+}
+
+/// Values are uniform with mean 0 and variance 1; ids and labels are uniform too.
+struct Uniform {
+    source: Random,
+    classes: i64,
+    seed: u64,
+}
+
+impl Uniform {
+    fn draw<T>(&self, rows: &[usize], width: usize, one: impl Fn(&mut ChaCha8Rng) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(rows.len() * width);
+        for &row in rows {
+            let random = &mut stream("uniform", [self.seed, row as u64, 0]);
+            values.extend((0..width).map(|_| one(random)));
+        }
+        values
+    }
+}
+
+impl Samples for Uniform {
+    fn count(&self) -> usize {
+        SAMPLES
+    }
+
+    fn batch(&self, &Request { rows, .. }: &Request<'_>) -> Result<Tensors, DataError> {
+        let scale = 12_f32.sqrt();
+        let values = |shape: &[usize]| {
+            let value = |random: &mut ChaCha8Rng| (random.random::<f32>() - 0.5) * scale;
+            let values = self.draw(rows, shape.iter().product(), value);
+            Tensor::f32([&[rows.len()], shape].concat(), values)
+        };
+        let (name, input) = match self.source {
+            Random::Features { width, .. } => ("features", values(&[width])),
+            Random::Images { side, .. } => ("images", values(&[3, side, side])),
+            Random::Tokens { length, .. } => {
+                let ids = self.draw(rows, length, |random| random.random_range(0..self.classes));
+                ("tokens", Tensor::i64([rows.len(), length], ids))
+            }
+        };
+        let label = |&row| stream("label", [self.seed, row as u64, 0]).random_range(0..self.classes);
+        let labels = Tensor::i64([rows.len()], rows.iter().map(label).collect());
+        Ok([(name.to_owned(), input), ("labels".to_owned(), labels)].into())
+    }
+
+    fn hash(&self, rows: &[usize], hasher: &mut Sha256) {
+        hasher.update(format!("{:?} {} {}", self.source, self.seed, rows.len()));
+    }
 }

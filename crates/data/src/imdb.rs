@@ -5,10 +5,11 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use crate::dataset::Column;
+use crate::columns::Column;
 use crate::file::{File, for_each_word};
 use crate::layout::{Files, Layout};
-use crate::{DataError, Dataset, Source, Split};
+use crate::samples::Opened;
+use crate::{DataError, Source, Split};
 
 const PADDING: u32 = 0;
 const START: u32 = 1;
@@ -29,15 +30,15 @@ pub(crate) fn open(
     split: Split,
     vocabulary: usize,
     words: usize,
-) -> Result<Dataset, DataError> {
+) -> Result<Opened, DataError> {
     let found =
-        LAYOUT.read(path, &|folder, _| split == Split::Test || folder.starts_with("train"))?;
+        LAYOUT.read(path, &|folder, _| split != Split::Train || folder.starts_with("train"))?;
     let mut lexicon = Lexicon::default();
     let train = reviews(&found, "train", &mut lexicon)?;
     let ids = lexicon.ids_by_frequency(&train);
     let reviews = match split {
         Split::Train => train,
-        Split::Test => reviews(&found, "test", &mut lexicon)?,
+        Split::Test | Split::Scored => reviews(&found, "test", &mut lexicon)?,
     };
     Column::check_size(&found.root, reviews.len(), words)?;
     let mut tokens = Vec::with_capacity(reviews.len() * words);
@@ -47,7 +48,7 @@ pub(crate) fn open(
     }
     let labels = reviews.iter().map(|review| review.label).collect();
     let facts = Source::Imdb { vocabulary, words }.usual_facts();
-    Ok(Dataset::real("imdb", facts, columns(tokens, labels, words)))
+    Ok(Opened::new("imdb", facts, columns(tokens, labels, words)))
 }
 
 /// Appends one row: the start mark and the review, cut at the front or padded at the end.
