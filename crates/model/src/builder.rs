@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 pub use control::Loop;
-pub use layers::{Conv, Embedding, Weights};
+pub use layers::{Conv, Embedding, Norm, Seen, Weights};
 pub use var::{Operand, Var};
 
 use crate::graph::join;
@@ -42,6 +42,8 @@ struct Draft {
     /// What new parameters become.
     role: Role,
     weights: Weights,
+    /// Whether a name that is known means the same layer or state again.
+    sharing: bool,
     /// The optimiser's groups after its first.
     groups: Vec<Group>,
     error: Option<ModelError>,
@@ -70,6 +72,7 @@ impl Builder {
             sealed: BTreeSet::new(),
             role: Role::Parameter { group: 0 },
             weights: Weights::FanIn,
+            sharing: false,
             groups: Vec::new(),
             error: None,
         };
@@ -109,6 +112,20 @@ impl Builder {
         let built = build();
         self.draft.borrow_mut().scope.pop();
         built
+    }
+
+    /// Within `build`, a layer or state whose path is known already is that one again.
+    pub fn shared<T>(&self, build: impl FnOnce() -> T) -> T {
+        let outer = std::mem::replace(&mut self.draft.borrow_mut().sharing, true);
+        let built = build();
+        self.draft.borrow_mut().sharing = outer;
+        built
+    }
+
+    /// The state that has been made within a block, in order.
+    pub fn state_within(&self, block: &str) -> Vec<Var<'_>> {
+        let prefix = format!("{block}.");
+        self.state_where(|state| state.name.starts_with(&prefix))
     }
 
     /// The optimiser leaves alone the parameters that `build` makes.
@@ -165,7 +182,7 @@ impl Builder {
         if let Some(optimiser) = &mut model.optimiser {
             optimiser.groups.extend(groups);
             let slots = optimiser.method.slots();
-            add_slots(&mut model, slots)?;
+            add_slots(&mut model, &slots)?;
         }
         let inputs = model.nodes.iter().filter_map(|node| match &node.layer {
             Layer::Input(name) => Some(name.clone()),
@@ -174,7 +191,11 @@ impl Builder {
         unique(inputs)?;
         unique(model.state.iter().map(|state| state.name.clone()))?;
         unique(model.entries.iter().map(|entry| entry.name.clone()))?;
-        unique(model.nodes.iter().filter(|node| node.name.is_some()).map(Node::path))?;
+        let first_calls = model.nodes.iter().filter(|node| node.repeats.is_none());
+        unique(first_calls.filter(|node| node.name.is_some()).map(Node::path))?;
+        for entry in &model.entries {
+            unique(model.random_layers(entry).into_iter().map(|layer| layer.path))?;
+        }
         Ok(model)
     }
 
@@ -206,12 +227,26 @@ impl Builder {
         init: Init,
         zero_row: Option<usize>,
     ) -> Var<'_> {
+        let name = join(&self.draft.borrow().scope, Some(name));
+        if self.draft.borrow().sharing
+            && let [known] = self.state_where(|state| state.name == name && state.shape == shape)[..]
+        {
+            return known;
+        }
         let mut draft = self.draft.borrow_mut();
         let id = StateId(draft.model.state.len());
-        let name = join(&draft.scope, Some(name));
         draft.model.state.push(State { name, shape: shape.to_vec(), role, init, zero_row });
         drop(draft);
         self.source(Layer::State(id), Type::f32(shape.iter().map(|&size| size.into()).collect()))
+    }
+
+    fn state_where(&self, wanted: impl Fn(&State) -> bool) -> Vec<Var<'_>> {
+        let model = &self.draft.borrow().model;
+        let values = (0..model.nodes.len()).map(|index| Value { node: NodeId(index), index: 0 });
+        values
+            .filter(|&value| model.state_of(value).is_some_and(|id| wanted(&model.state[id.0])))
+            .map(|value| Var { builder: self, value })
+            .collect()
     }
 
     /// Adds a node without inputs. It stands outside any region, so that all may use it.
@@ -234,7 +269,7 @@ impl Builder {
         let outputs = typing::outputs(&layer, &types, &results).unwrap_or_else(|cause| {
             self.fail(name, cause);
             // Enough stand-ins for any caller to go on to `finish`.
-            vec![Type::f32(Vec::new()); results.len().max(2)]
+            vec![Type::f32(Vec::new()); results.len().max(3)]
         });
         let outputs = self.place(layer, name, inputs, outputs);
         let Draft { model, region, .. } = &mut *self.draft.borrow_mut();
@@ -254,7 +289,11 @@ impl Builder {
         let (node, count) = (NodeId(draft.model.nodes.len()), outputs.len());
         let inputs = inputs.iter().map(|input| input.value).collect();
         let (scope, name) = (draft.scope.clone(), name.map(str::to_owned));
-        draft.model.nodes.push(Node { layer, inputs, outputs, scope, name, label: None });
+        let is_same = |other: &Node| other.name == name && other.scope == scope && other.layer == layer;
+        let may_repeat = draft.sharing && name.is_some();
+        let repeats = may_repeat.then(|| draft.model.nodes.iter().position(is_same)).flatten();
+        let repeats = repeats.map(NodeId);
+        draft.model.nodes.push(Node { layer, inputs, outputs, scope, name, repeats, label: None });
         (0..count).map(|index| Var { builder: self, value: Value { node, index } }).collect()
     }
 
@@ -277,7 +316,7 @@ fn add_slots(model: &mut Model, slots: &[Slot]) -> Result<(), ModelError> {
     for &slot in slots {
         let owners = match slot {
             Slot::Steps => vec![None],
-            Slot::FirstMoment | Slot::SecondMoment => trained.iter().copied().map(Some).collect(),
+            _ => trained.iter().copied().map(Some).collect(),
         };
         for parameter in owners {
             let owner = parameter.map(|id| &model.state[id.0]);

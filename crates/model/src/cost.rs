@@ -74,6 +74,14 @@ impl Counter<'_> {
                 let weights = self.size(&inputs[1].shape)? + self.size(&inputs[2].shape)?;
                 self.size(&output[..2])? * weights * recurrent.directions() as f64
             }
+            Layer::LstmCell => {
+                let weights = self.size(&inputs[1].shape)? + self.size(&inputs[2].shape)?;
+                self.size(&output[..1])? * weights
+            }
+            Layer::Attention { .. } => {
+                let keys = self.size(&inputs[1].shape[2..3])?;
+                (self.size(&inputs[0].shape)? + self.size(output)?) * keys
+            }
             _ => 0.0,
         };
         let mut bytes = 0.0;

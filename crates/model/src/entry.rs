@@ -1,8 +1,11 @@
 //! Entry points, and what each of them needs from the graph.
 
+use std::collections::BTreeSet;
+
+use fathomer_tensor::Tensors;
 use serde::{Deserialize, Serialize};
 
-use crate::{DType, Layer, Model, NodeId, Role, StateId, Type, Value};
+use crate::{DType, Dims, Layer, Model, ModelError, NodeId, Role, StateId, Type, Value};
 
 /// Something that a harness can call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,28 @@ impl Model {
             .collect()
     }
 
+    /// The sizes of the symbolic dimensions, read from the inputs of a call, which must fit.
+    pub fn dims_of(&self, entry: &Entry, tensors: &Tensors) -> Result<Dims, ModelError> {
+        let mut dims = Dims::new();
+        for (name, ty) in self.inputs(entry) {
+            let tensor = tensors.get(name);
+            for (dim, &size) in ty.shape.iter().zip(tensor.map_or(&[][..], |t| t.shape())) {
+                if let ([symbol], 1) = (dim.symbols(), dim.factor()) {
+                    dims.entry(symbol.clone()).or_insert(size);
+                }
+            }
+            let found = match tensor {
+                Some(t) if t.dtype() == ty.dtype && ty.bind(&dims).is_ok_and(|s| s == t.shape()) => {
+                    continue;
+                }
+                Some(tensor) => format!("{}{:?}", tensor.dtype(), tensor.shape()),
+                None => "missing".to_owned(),
+            };
+            return Err(ModelError::Input { name: name.into(), expected: ty.to_string(), found });
+        }
+        Ok(dims)
+    }
+
     /// The parameters that get a gradient and an update, in order of first use.
     pub fn trained(&self, entry: &Entry) -> Vec<StateId> {
         let carries_gradient = |value: Value| {
@@ -83,10 +108,12 @@ impl Model {
             .collect()
     }
 
-    /// The paths of the named layers outside regions, in order: where a mismatch can be located.
+    /// The first calls of the named layers, outside regions, in order: where a mismatch can be located.
     pub fn named_layers(&self, entry: &Entry) -> Vec<(String, Value)> {
         let nodes = self.nodes_of(entry).into_iter();
+        let mut called = BTreeSet::new();
         nodes
+            .filter(|&id| called.insert(self.node(id).repeats.unwrap_or(id)))
             .filter(|id| self.node(*id).name.is_some() && self.body.binary_search(id).is_ok())
             .map(|node| (self.node(node).path(), Value { node, index: 0 }))
             .collect()
@@ -102,6 +129,11 @@ impl Model {
                     Layer::NormalLike => (RandomKind::Normal, Type::f32(shape)),
                     Layer::Dropout { rate } if entry.trains() => {
                         (RandomKind::Dropout { keep: 1.0 - rate }, Type::new(DType::Bool, shape))
+                    }
+                    Layer::Attention { dropout, .. } if entry.trains() && dropout > 0.0 => {
+                        let keys = &self.type_of(node.inputs[1]).shape[2..3];
+                        let draw = Type::new(DType::Bool, [&shape[..3], keys].concat());
+                        (RandomKind::Dropout { keep: 1.0 - dropout }, draw)
                     }
                     Layer::StochasticDepth { survival, .. } if entry.trains() => {
                         let kind = RandomKind::Survival { probability: survival };

@@ -33,6 +33,9 @@ pub struct Node {
     pub scope: Vec<Block>,
     /// The name within its scope of a layer that owns state or draws random numbers.
     pub name: Option<String>,
+    /// The earlier layer of the same path, if this one applies it again, with the same state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<NodeId>,
     /// What generated code should call the first output. It changes no result.
     pub label: Option<String>,
 }

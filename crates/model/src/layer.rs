@@ -26,6 +26,10 @@ pub enum Layer {
     Conv2d(Window),
     /// `x[batch, channels, height, width]`. Of equal maxima, the first gets the gradient.
     MaxPool2d(Window),
+    /// `x[batch, channels, height, width]`, over squares that do not overlap; sizes round down.
+    AvgPool2d {
+        size: usize,
+    },
     /// `x[batch, channels, …]`, then `scale`, `shift`, `running_mean`, `running_variance`.
     /// Training normalises by the batch's biased variance, and moves the running statistics
     /// `momentum` of the way to the batch's mean and unbiased variance.
@@ -33,12 +37,29 @@ pub enum Layer {
         epsilon: f64,
         momentum: f64,
     },
+    /// `x[…, width]`, `scale[width]`, `shift[width]`. Normalises the last axis by its biased variance.
+    LayerNorm {
+        epsilon: f64,
+    },
+    LocalResponseNorm(LocalResponse),
     /// `ids[…]`, `table[rows, width]`. Lookups give no gradient to the `padding` row.
     Embedding {
         padding: Option<usize>,
     },
     Recurrent(Recurrent),
+    /// One step of [`Cell::Lstm`]: `x[batch, in]`, the four weights of a [`Recurrent`], then
+    /// `h[batch, width]` and `c`. Gives the next `h` and `c`.
+    LstmCell,
     Scan(Scan),
+    /// `query[batch, heads, length, width]`, `key` and `value` of one length, then optionally a bool
+    /// `mask` that broadcasts to `[batch, heads, length, keys]` and is true where a key may be seen.
+    /// Scores are divided by `√width`. Every query must see a key.
+    Attention {
+        /// No query sees a later key. It takes no mask.
+        causal: bool,
+        /// Of the softmax's weights, as [`Layer::Dropout`]; zero for none.
+        dropout: f64,
+    },
 
     /// `x`. Training zeroes each element with probability `rate`, and divides by `1 - rate`.
     Dropout {
@@ -55,6 +76,11 @@ pub enum Layer {
     },
 
     Unary(Unary),
+    /// Limits the input. Only what lies strictly between the limits gets a gradient.
+    Clip {
+        low: f64,
+        high: f64,
+    },
     /// Two inputs of one type, broadcast as in NumPy.
     Binary(Binary),
     /// `condition`, `if_true`, `if_false`, broadcast.
@@ -73,6 +99,14 @@ pub enum Layer {
         reduction: Reduction,
         axes: Vec<usize>,
     },
+    /// The axis is dropped. Equal maxima share the gradient evenly.
+    Maximum {
+        axis: usize,
+    },
+    /// The index of the first maximum. The axis is dropped.
+    ArgMax {
+        axis: usize,
+    },
 
     /// The same elements in the same row-major order.
     Reshape(Vec<Dim>),
@@ -87,10 +121,34 @@ pub enum Layer {
         axis: usize,
     },
 
-    /// `logits[batch, classes]`, `labels[batch]`.
-    CrossEntropy(Reduction),
+    /// `logits[batch, classes]`, `labels[batch]`. Rows labelled [`IGNORED`] count for nothing, in a
+    /// mean's divisor too.
+    CrossEntropy {
+        reduction: Reduction,
+        /// The share of each label that is spread evenly over all classes.
+        smoothing: f64,
+    },
     /// `logits`, and `targets` from 0 to 1 of the same shape; reduced over all elements, if at all.
     BinaryCrossEntropy(Option<Reduction>),
+    /// `x`, `target`. The mean of `d² / 2` for differences within one, and of `|d| - 1/2` beyond.
+    Huber,
+    /// `logits[batch, length, classes]`, `lengths[batch]`, `labels[batch, most]`,
+    /// `label_lengths[batch]`. The mean over the batch of the negative log likelihood of all
+    /// alignments, with class 0 as the blank. A row that has none counts as zero.
+    Ctc,
+}
+
+/// The label that cross-entropy passes over.
+pub const IGNORED: i64 = -100;
+
+/// Divides `x[batch, channels, height, width]` by `(offset + alpha * m)^beta`, where `m` is the mean
+/// square over an odd number of neighbouring channels, with zeros beyond the ends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LocalResponse {
+    pub size: usize,
+    pub alpha: f64,
+    pub beta: f64,
+    pub offset: f64,
 }
 
 impl Layer {
@@ -125,7 +183,7 @@ impl Window {
 /// `weight_hh[gates * width, width]`, `bias_ih` and `bias_hh`; then `lengths[batch]`, if it has them.
 ///
 /// Outputs: every step's `h[batch, length, directions * width]`, zero past a row's length, and the
-/// final `h[batch, directions * width]`.
+/// final `h[batch, directions * width]`; for an LSTM, also the final `c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recurrent {
     pub cell: Cell,
@@ -146,6 +204,8 @@ pub enum Cell {
     Gru,
     /// Gates i, f, g, o.
     Lstm,
+    /// `h = tanh(Wx + b + Uh + c)`.
+    Tanh,
 }
 
 impl Cell {
@@ -153,7 +213,13 @@ impl Cell {
         match self {
             Self::Gru => 3,
             Self::Lstm => 4,
+            Self::Tanh => 1,
         }
+    }
+
+    /// How many tensors go from one step to the next.
+    pub fn states(self) -> usize {
+        if self == Self::Lstm { 2 } else { 1 }
     }
 }
 
@@ -180,6 +246,10 @@ pub struct Scan {
 #[serde(rename_all = "snake_case")]
 pub enum Unary {
     Relu,
+    /// `x` times the standard normal distribution function.
+    Gelu,
+    /// `x / 2 * (1 + tanh(√(2 / π) * (x + 0.044715 x³)))`.
+    GeluTanh,
     Sigmoid,
     Tanh,
     Exp,

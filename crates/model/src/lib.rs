@@ -17,15 +17,17 @@ mod typing;
 
 use serde::{Deserialize, Serialize};
 
-pub use builder::{Builder, Conv, Embedding, Loop, Operand, Var, Weights};
+pub use builder::{Builder, Conv, Embedding, Loop, Norm, Operand, Seen, Var, Weights};
 pub use cost::Cost;
 pub use entry::{Entry, RandomKind, RandomLayer};
 pub use fathomer_tensor::DType;
 pub use graph::{Block, Node, NodeId, Region, Value};
-pub use layer::{Binary, Cell, Layer, Recurrent, Reduction, Scan, Unary, Window};
+pub use layer::{
+    Binary, Cell, IGNORED, Layer, LocalResponse, Recurrent, Reduction, Scan, Unary, Window,
+};
 pub use optimiser::{Group, Method, Optimiser, Slot};
 pub use shape::{BATCH, Dim, Dims, LENGTH, Type};
-pub use state::{Init, Role, State, StateId};
+pub use state::{Fan, Init, Role, State, StateId};
 
 /// The version of a model's JSON. A new layer or field does not raise it.
 pub const FORMAT: u32 = 1;
@@ -34,6 +36,12 @@ pub const FORMAT: u32 = 1;
 pub const TRAIN: &str = "train";
 /// The entry point that predicts.
 pub const INFER: &str = "infer";
+/// Reads a source, and gives what the first [`DECODE_STEP`] takes.
+pub const ENCODE: &str = "encode";
+/// Gives the next `token`, and new values for those of its inputs that change.
+pub const DECODE_STEP: &str = "decode_step";
+/// Copies a network to its target network.
+pub const SYNC_TARGET: &str = "sync_target";
 
 /// Named entry points over one named state. Made by a [`Builder`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +66,8 @@ pub enum ModelError {
     TooLarge(String),
     #[error("`{model}` has no entry point `{entry}`")]
     NoEntry { model: String, entry: String },
+    #[error("the input `{name}` must be {expected}, but is {found}")]
+    Input { name: String, expected: String, found: String },
 }
 
 impl Model {

@@ -28,6 +28,9 @@ pub enum Method {
     Sgd { momentum: f64, nesterov: bool },
     /// `w -= rate * m / (sqrt(v) + epsilon)`, with both moments corrected for bias first.
     Adam { beta1: f64, beta2: f64, epsilon: f64 },
+    /// `v = momentum * v + g / (sqrt(s) + epsilon)`, then `w -= rate * v`. `s` is the running mean of
+    /// `g²`, which keeps `decay` of itself; centred, it is less the square of the running mean of `g`.
+    RmsProp { decay: f64, epsilon: f64, momentum: f64, centred: bool },
 }
 
 /// What an optimiser remembers between steps. Every slot starts at zero.
@@ -37,6 +40,8 @@ pub enum Slot {
     /// Momentum's velocity, or Adam's running mean.
     FirstMoment,
     SecondMoment,
+    /// Centred RMSprop's running mean.
+    MeanGradient,
     /// The number of steps taken: one scalar for all parameters.
     Steps,
 }
@@ -46,17 +51,22 @@ impl Slot {
         match self {
             Self::FirstMoment => "first_moment",
             Self::SecondMoment => "second_moment",
+            Self::MeanGradient => "mean_gradient",
             Self::Steps => "steps",
         }
     }
 }
 
 impl Method {
-    pub(crate) fn slots(self) -> &'static [Slot] {
+    pub(crate) fn slots(self) -> Vec<Slot> {
+        let velocity = |momentum: f64| (momentum != 0.0).then_some(Slot::FirstMoment).into_iter();
         match self {
-            Self::Sgd { momentum: 0.0, .. } => &[],
-            Self::Sgd { .. } => &[Slot::FirstMoment],
-            Self::Adam { .. } => &[Slot::FirstMoment, Slot::SecondMoment, Slot::Steps],
+            Self::Sgd { momentum, .. } => velocity(momentum).collect(),
+            Self::Adam { .. } => vec![Slot::FirstMoment, Slot::SecondMoment, Slot::Steps],
+            Self::RmsProp { momentum, centred, .. } => {
+                let mean = centred.then_some(Slot::MeanGradient);
+                velocity(momentum).chain([Slot::SecondMoment]).chain(mean).collect()
+            }
         }
     }
 }
@@ -69,6 +79,10 @@ impl Optimiser {
 
     pub fn sgd(learning_rate: f64, momentum: f64) -> Self {
         Self::new(Method::Sgd { momentum, nesterov: false }, learning_rate)
+    }
+
+    pub fn nesterov(learning_rate: f64, momentum: f64) -> Self {
+        Self::new(Method::Sgd { momentum, nesterov: true }, learning_rate)
     }
 
     pub fn adam(learning_rate: f64) -> Self {

@@ -50,6 +50,18 @@ pub enum Init {
     },
     /// Uniform within ±√(6 / (fan_in + fan_out)), for a shape of `[out, in, …]`.
     Glorot,
+    /// Normal with a variance of 2 / fan, for a shape of `[out, in, …]`.
+    He(Fan),
+    /// The first `in` filters of `[out, in, rows, columns]` pass a channel each through unchanged;
+    /// the others are as [`Init::FanIn`].
+    Identity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fan {
+    In,
+    Out,
 }
 
 impl State {
@@ -73,9 +85,21 @@ impl State {
                 let fans: usize = self.shape.iter().take(2).map(|size| count / size).sum();
                 uniform((6.0 / fans.max(1) as f32).sqrt())
             }
-            Init::Normal { deviation } => {
-                (0..count).map(|_| deviation * rng.sample::<f32, _>(StandardNormal)).collect()
+            Init::Identity => {
+                let (channels, filter) = (self.shape[1], count / self.shape[0]);
+                let mut values: Vec<f32> = uniform((filter as f32).sqrt().recip());
+                let centre = self.shape[2] / 2 * self.shape[3] + self.shape[3] / 2;
+                for (channel, taps) in values.chunks_mut(filter).take(channels).enumerate() {
+                    taps.fill(0.0);
+                    taps[channel * filter / channels + centre] = 1.0;
+                }
+                values
             }
+            Init::He(fan) => {
+                let fan = count / self.shape[usize::from(fan == Fan::Out)];
+                normal(rng, count, (2.0 / fan as f32).sqrt())
+            }
+            Init::Normal { deviation } => normal(rng, count, deviation),
         };
         if let Some(row) = self.zero_row {
             let width = count / self.shape[0];
@@ -85,12 +109,20 @@ impl State {
     }
 }
 
+fn normal(rng: &mut impl Rng, count: usize, deviation: f32) -> Vec<f32> {
+    (0..count).map(|_| deviation * rng.sample::<f32, _>(StandardNormal)).collect()
+}
+
 impl Model {
-    /// Counts frozen parameters too, and tied ones once.
+    /// Counts frozen parameters too, tied ones once, and no copies such as a target network's.
     pub fn parameter_count(&self) -> usize {
-        let is_parameter =
-            |state: &&State| matches!(state.role, Role::Parameter { .. } | Role::Frozen);
-        self.state.iter().filter(is_parameter).map(State::elements).sum()
+        let assignments = || self.entries.iter().flat_map(|entry| &entry.assignments);
+        let counts = |&(index, state): &(usize, &State)| match state.role {
+            Role::Parameter { .. } => true,
+            Role::Frozen => assignments().all(|(target, _)| target.0 != index),
+            Role::Buffer | Role::Slot { .. } => false,
+        };
+        self.state.iter().enumerate().filter(counts).map(|(_, state)| state.elements()).sum()
     }
 
     /// The first values of parameters and buffers: the same for a seed on every machine.

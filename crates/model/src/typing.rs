@@ -1,6 +1,6 @@
 //! Finds the types of a layer's outputs, or says why its inputs do not fit.
 
-use crate::{Binary, DType, Dim, Layer, Recurrent, Scan, Type, Window, shape};
+use crate::{Binary, Cell, DType, Dim, Layer, Recurrent, Scan, Type, Window, shape};
 
 type Typed<T> = Result<T, String>;
 
@@ -17,6 +17,50 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
     let output = match (layer, inputs) {
         (Layer::Recurrent(recurrent), [x, weights @ ..]) => return cell(recurrent, x, weights),
         (Layer::Scan(scan), _) => return scanned(scan, inputs, results),
+        (Layer::LstmCell, [x, weights @ .., h, c]) if weights.len() == 4 => {
+            require!(float(x)?.rank() == 2, "[batch, features] is needed, not {x}");
+            let state = resized(x, 1, cell_width(Cell::Lstm, fixed(x, 1)?, weights)?);
+            [h, c].iter().try_for_each(|ty| exactly(ty, &state.shape))?;
+            return Ok(vec![state; 2]);
+        }
+        (&Layer::Attention { causal, dropout }, [query, key, value, mask @ ..]) => {
+            require!((0.0..1.0).contains(&dropout), "the rate of dropout cannot be {dropout}");
+            require!(!causal || mask.is_empty(), "causal attention takes no mask");
+            attended([query, key, value], mask)?
+        }
+        (&Layer::AvgPool2d { size }, [x]) => {
+            slid(&Window { size: [size; 2], stride: [size; 2], padding: [0; 2] }, x)?
+        }
+        (Layer::LayerNorm { .. }, [x, scale, shift]) => {
+            require!(float(x)?.rank() >= 1, "{x} has no axis to normalise");
+            [scale, shift].iter().try_for_each(|ty| exactly(ty, &x.shape[x.rank() - 1..]))?;
+            x.clone()
+        }
+        (Layer::LocalResponseNorm(norm), [x]) => {
+            require!(norm.size % 2 == 1, "the number of channels must be odd, not {}", norm.size);
+            require!(float(x)?.rank() == 4, "[batch, channels, height, width] is needed, not {x}");
+            x.clone()
+        }
+        (Layer::Clip { low, high }, [x]) => {
+            require!(low < high, "the limits cannot be {low} and {high}");
+            float(x)?.clone()
+        }
+        (&(Layer::Maximum { axis } | Layer::ArgMax { axis }), [x]) => {
+            require!(axis < float(x)?.rank(), "{x} has no axis {axis}");
+            let dtype = if matches!(layer, Layer::ArgMax { .. }) { DType::I64 } else { x.dtype };
+            Type::new(dtype, [&x.shape[..axis], &x.shape[axis + 1..]].concat())
+        }
+        (Layer::Huber, [x, target]) => {
+            exactly(target, &float(x)?.shape)?;
+            Type::f32(Vec::new())
+        }
+        (Layer::Ctc, [logits, lengths, labels, label_lengths]) => {
+            let fits = float(logits)?.rank() == 3 && labels.rank() == 2;
+            let fits = fits && labels.dtype == DType::I64 && labels.shape[0] == logits.shape[0];
+            require!(fits, "the labels {labels} do not fit the logits {logits}");
+            [lengths, label_lengths].iter().try_for_each(|ty| one_integer_a_row(ty, logits))?;
+            Type::f32(Vec::new())
+        }
         (Layer::Linear, [x, weight, bias @ ..]) => linear(x, weight, bias)?,
         (Layer::Conv2d(window), [x, weight, bias @ ..]) => convolved(window, x, weight, bias)?,
         (Layer::MaxPool2d(window), [x]) => {
@@ -89,7 +133,8 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
             }
             whole
         }
-        (Layer::CrossEntropy(_), [logits, labels]) => {
+        (Layer::CrossEntropy { smoothing, .. }, [logits, labels]) => {
+            require!((0.0..1.0).contains(smoothing), "the smoothing cannot be {smoothing}");
             require!(float(logits)?.rank() == 2, "logits must be [batch, classes], not {logits}");
             one_integer_a_row(labels, logits)?;
             Type::f32(Vec::new())
@@ -197,12 +242,31 @@ fn cell(recurrent: &Recurrent, x: &Type, rest: &[Type]) -> Typed<Vec<Type>> {
     require!(rest.len() == count + usize::from(recurrent.has_lengths), "weights are missing");
     let (weights, lengths) = rest.split_at(count);
     lengths.iter().try_for_each(|lengths| one_integer_a_row(lengths, x))?;
+    let features = cell_width(recurrent.cell, fixed(x, 2)?, weights)? * recurrent.directions();
+    let last = vec![Type::f32(shape![x.shape[0].clone(), features]); recurrent.cell.states()];
+    Ok([vec![resized(x, 2, features)], last].concat())
+}
+
+fn cell_width(cell: Cell, features: usize, weights: &[Type]) -> Typed<usize> {
     let width = fixed(&weights[1], 1)?;
-    let rows = recurrent.cell.gates() * width;
-    let shapes = [shape![rows, fixed(x, 2)?], shape![rows, width], shape![rows], shape![rows]];
+    let rows = cell.gates() * width;
+    let shapes = [shape![rows, features], shape![rows, width], shape![rows], shape![rows]];
     weights.iter().zip(shapes.iter().cycle()).try_for_each(|(ty, shape)| exactly(ty, shape))?;
-    let features = width * recurrent.directions();
-    Ok(vec![resized(x, 2, features), Type::f32(shape![x.shape[0].clone(), features])])
+    Ok(width)
+}
+
+fn attended([query, key, value]: [&Type; 3], mask: &[Type]) -> Typed<Type> {
+    for ty in [query, key, value] {
+        require!(float(ty)?.rank() == 4, "[batch, heads, length, width] is needed, not {ty}");
+    }
+    let mut keys = key.clone();
+    keys.shape.swap(2, 3);
+    let scores = product(query, &keys)?;
+    for mask in mask {
+        let fits = broadcast(&[scores.clone(), mask.clone()])? == scores.shape;
+        require!(mask.dtype == DType::Bool && fits, "{mask} cannot mask {scores}");
+    }
+    product(&scores, value)
 }
 
 fn scanned(scan: &Scan, inputs: &[Type], results: &[Type]) -> Typed<Vec<Type>> {

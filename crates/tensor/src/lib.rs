@@ -3,13 +3,19 @@
 //! Internal to Fathomer: this API may change in any release.
 
 mod file;
+mod load;
+mod npy;
+mod save;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use file::{FileError, load, save};
+pub use file::{FileError, Metadata};
+pub use load::{load, load_metadata, load_with_metadata};
+pub use npy::NpyWriter;
+pub use save::{save, save_atomically};
 
 /// Tensors by name: a batch, a model's state or a worker's answer.
 pub type Tensors = BTreeMap<String, Tensor>;

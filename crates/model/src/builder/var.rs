@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::Builder;
-use crate::{Binary, DType, Dim, Layer, Reduction, Type, Unary, Value, Window, typing};
+use crate::{Binary, DType, Dim, Layer, LocalResponse, Reduction, Type, Unary, Value, Window, typing};
 
 #[derive(Clone, Copy)]
 pub struct Var<'b> {
@@ -48,6 +48,26 @@ impl<'b> Var<'b> {
 
     pub fn relu(self) -> Self {
         self.unary(Unary::Relu)
+    }
+
+    pub fn gelu(self) -> Self {
+        self.unary(Unary::Gelu)
+    }
+
+    pub fn clip(self, low: f64, high: f64) -> Self {
+        self.then(Layer::Clip { low, high }, &[])
+    }
+
+    pub fn log(self) -> Self {
+        self.unary(Unary::Log)
+    }
+
+    pub fn equals(self, other: impl Operand<'b>) -> Self {
+        self.binary(Binary::Equal, other)
+    }
+
+    pub fn exceeds(self, other: impl Operand<'b>) -> Self {
+        self.binary(Binary::Greater, other)
     }
 
     pub fn sigmoid(self) -> Self {
@@ -99,6 +119,22 @@ impl<'b> Var<'b> {
         self.then(Layer::Reduce { reduction: Reduction::Mean, axes: axes.to_vec() }, &[])
     }
 
+    pub fn maximum(self, axis: usize) -> Self {
+        self.then(Layer::Maximum { axis }, &[])
+    }
+
+    pub fn arg_max(self, axis: usize) -> Self {
+        self.then(Layer::ArgMax { axis }, &[])
+    }
+
+    pub fn local_response_norm(self, norm: LocalResponse) -> Self {
+        self.then(Layer::LocalResponseNorm(norm), &[])
+    }
+
+    pub fn avg_pool(self, size: usize) -> Self {
+        self.then(Layer::AvgPool2d { size }, &[])
+    }
+
     /// Over square windows that do not overlap.
     pub fn max_pool(self, size: usize) -> Self {
         self.max_pool_over(Window { size: [size; 2], stride: [size; 2], padding: [0; 2] })
@@ -117,6 +153,13 @@ impl<'b> Var<'b> {
         let shape = self.ty().shape;
         let (first, rest) = shape.split_at(shape.len().min(1));
         self.reshape([first, &[Dim::product(rest)]].concat())
+    }
+
+    /// Merges the first two axes.
+    pub fn merge_rows(self) -> Self {
+        let shape = self.ty().shape;
+        let (rows, rest) = shape.split_at(shape.len().min(2));
+        self.reshape([&[Dim::product(rows)], rest].concat())
     }
 
     /// Inserts an axis of size one.
@@ -151,7 +194,19 @@ impl<'b> Var<'b> {
     }
 
     pub fn cross_entropy(self, labels: Self, reduction: Reduction) -> Self {
-        self.then(Layer::CrossEntropy(reduction), &[labels])
+        self.smoothed_cross_entropy(labels, reduction, 0.0)
+    }
+
+    pub fn smoothed_cross_entropy(self, labels: Self, reduction: Reduction, share: f64) -> Self {
+        self.then(Layer::CrossEntropy { reduction, smoothing: share }, &[labels])
+    }
+
+    pub fn huber(self, target: Self) -> Self {
+        self.then(Layer::Huber, &[target])
+    }
+
+    pub fn ctc(self, lengths: Self, labels: Self, label_lengths: Self) -> Self {
+        self.then(Layer::Ctc, &[lengths, labels, label_lengths])
     }
 
     pub fn binary_cross_entropy(self, targets: Self, reduction: Option<Reduction>) -> Self {
@@ -162,8 +217,13 @@ impl<'b> Var<'b> {
         self.builder.apply(layer, None, &[&[self], others].concat())[0]
     }
 
+    /// The size of the last axis, which must be fixed.
+    pub fn width(self) -> usize {
+        self.size(self.ty().rank().saturating_sub(1))
+    }
+
     /// The size of an axis that must be fixed.
-    pub(super) fn size(self, axis: usize) -> usize {
+    pub fn size(self, axis: usize) -> usize {
         typing::fixed(&self.ty(), axis).unwrap_or_else(|cause| {
             self.builder.fail(None, cause);
             1
