@@ -2,17 +2,18 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
-mod autoenc;
-mod cifar_cnn;
-mod imdb_gru;
-mod memnet;
+mod goal;
+mod knob;
+mod parts;
+mod schedule;
 pub mod specimens;
 mod workload;
+mod workloads;
 
-pub use workload::{Choices, Knob, KnobKind, Recipe, Workload};
-
-pub const WORKLOADS: &[Workload] =
-    &[autoenc::WORKLOAD, memnet::WORKLOAD, cifar_cnn::WORKLOAD, imdb_gru::WORKLOAD];
+pub use goal::{Goal, Length, Lookahead, Play, Views};
+pub use knob::{Choices, Knob, KnobKind, Values};
+pub use workload::{Pretrained, Recipe, Workload};
+pub use workloads::WORKLOADS;
 
 /// The suite that runs when nothing is named.
 pub const DEFAULT_SUITE: &str = "quick";
@@ -23,10 +24,8 @@ pub enum ZooError {
     UnknownName { name: String, remedy: String },
     #[error("no chosen workload takes `{flag} {key}`; {remedy}")]
     UnknownKnob { flag: &'static str, key: String, remedy: String },
-    #[error(
-        "`{key}` of {workload} cannot be `{value}`; give a whole number from {least} to {most}"
-    )]
-    BadValue { workload: &'static str, key: &'static str, value: String, least: usize, most: usize },
+    #[error("`{key}` of {workload} cannot be `{value}`; give {allowed}")]
+    BadValue { workload: &'static str, key: &'static str, value: String, allowed: String },
 }
 
 pub fn suites() -> Vec<&'static str> {

@@ -1,12 +1,12 @@
-//! What a workload is, and what a user may change in it.
+//! What a workload is.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
-use fathomer_data::{Facts, Source};
+use fathomer_data::{DataError, Dataset, Facts, Source};
 use fathomer_model::{BATCH, Builder, Dims, Model, ModelError};
+use fathomer_tensor::Tensors;
 
-use crate::{ZooError, suggest};
+use crate::{Choices, Goal, Knob, KnobKind, ZooError};
 
 #[derive(Debug)]
 pub struct Workload {
@@ -18,89 +18,43 @@ pub struct Workload {
     pub knobs: &'static [Knob],
     pub(crate) source: fn(&Recipe) -> Source,
     pub(crate) build: fn(&Builder, &Recipe, Facts),
+    pub goal: Goal,
+    pub pretrained: Option<Pretrained>,
+    /// Sets those first weights that come from the training data.
+    pub prepare: Option<Prepare>,
 }
 
-/// A number that a user may change.
-#[derive(Debug)]
-pub struct Knob {
-    pub kind: KnobKind,
-    pub key: &'static str,
-    pub meaning: &'static str,
-    pub default: usize,
-    pub range: RangeInclusive<usize>,
-}
+pub(crate) type Prepare = fn(&Dataset, &mut Tensors) -> Result<(), DataError>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KnobKind {
-    /// Changes the model or its data.
-    Setting,
-    /// Binds a symbolic dimension of the model.
-    Dimension,
-}
-
-impl KnobKind {
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::Setting => "--set",
-            Self::Dimension => "--dim",
-        }
-    }
-}
-
-/// What a user gave with `--set` and `--dim`. Each applies to the workloads that have its key.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    pub settings: BTreeMap<String, String>,
-    pub dims: Dims,
-}
-
-impl Choices {
-    /// Refuses a key that none of these workloads has.
-    pub fn validate(&self, workloads: &[&Workload]) -> Result<(), ZooError> {
-        let settings = self.settings.keys().map(|key| (KnobKind::Setting, key));
-        for (kind, key) in settings.chain(self.dims.keys().map(|key| (KnobKind::Dimension, key))) {
-            let knobs = workloads.iter().flat_map(|workload| workload.knobs);
-            let known: Vec<&str> =
-                knobs.filter(|knob| knob.kind == kind).map(|knob| knob.key).collect();
-            if !known.contains(&key.as_str()) {
-                let remedy = match suggest(key, known.into_iter()) {
-                    _ if key == BATCH => "use --batch".to_owned(),
-                    Some(suggestion) => suggestion,
-                    None => "`fathomer list` shows what each takes".to_owned(),
-                };
-                return Err(ZooError::UnknownKnob { flag: kind.flag(), key: key.clone(), remedy });
-            }
-        }
-        Ok(())
-    }
-
-    fn typed(&self, knob: &Knob) -> Option<String> {
-        match knob.kind {
-            KnobKind::Setting => self.settings.get(knob.key).cloned(),
-            KnobKind::Dimension => self.dims.get(knob.key).map(usize::to_string),
-        }
-    }
+/// How others' weights fit a model.
+#[derive(Clone, Copy, Debug)]
+pub struct Pretrained {
+    /// The Hugging Face repository that `train` and `infer` start from, where the workload is those weights.
+    pub repository: Option<&'static str>,
+    /// Gives published tensors the model's names and shapes, and leaves the model's own as they are.
+    pub adapt: fn(Tensors) -> Tensors,
+    /// The last layer, which starts afresh in training if the file lacks it or has other classes.
+    pub head: Option<&'static str>,
 }
 
 /// A workload with a value for each of its knobs.
 #[derive(Clone, Debug)]
 pub struct Recipe {
     pub workload: &'static Workload,
-    values: BTreeMap<&'static str, usize>,
+    values: BTreeMap<&'static str, String>,
 }
 
 impl Workload {
     pub fn recipe(&'static self, choices: &Choices) -> Result<Recipe, ZooError> {
         let values = self.knobs.iter().map(|knob| {
-            let Some(typed) = choices.typed(knob) else { return Ok((knob.key, knob.default)) };
-            let value = typed.trim().parse().ok().filter(|value| knob.range.contains(value));
-            value.map(|value| (knob.key, value)).ok_or(ZooError::BadValue {
+            let typed = choices.typed(knob).unwrap_or_else(|| knob.values.default_text());
+            let value = knob.values.accept(&typed).ok_or_else(|| ZooError::BadValue {
                 workload: self.name,
                 key: knob.key,
                 value: typed,
-                least: *knob.range.start(),
-                most: *knob.range.end(),
-            })
+                allowed: knob.values.to_string(),
+            });
+            Ok((knob.key, value?))
         });
         Ok(Recipe { workload: self, values: values.collect::<Result<_, _>>()? })
     }
@@ -125,21 +79,31 @@ impl Recipe {
     }
 
     /// Every setting in force, defaults included.
-    pub fn settings(&self) -> BTreeMap<String, usize> {
-        self.values_of(KnobKind::Setting).collect()
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let keys = self.keys(KnobKind::Setting).filter(|key| !self.text(key).is_empty());
+        keys.map(|key| (key.to_owned(), self.text(key).to_owned())).collect()
     }
 
     /// A size for each of the model's symbolic dimensions.
     pub fn dims(&self, batch: usize) -> Dims {
-        self.values_of(KnobKind::Dimension).chain([(BATCH.to_owned(), batch)]).collect()
+        let sizes = self.keys(KnobKind::Dimension).map(|key| (key.to_owned(), self.number(key)));
+        sizes.chain([(BATCH.to_owned(), batch)]).collect()
     }
 
-    pub(crate) fn get(&self, knob: &Knob) -> usize {
-        self.values[knob.key]
+    pub(crate) fn number(&self, key: &str) -> usize {
+        self.text(key).parse().expect("the knob is a number")
     }
 
-    fn values_of(&self, kind: KnobKind) -> impl Iterator<Item = (String, usize)> {
-        let knobs = self.workload.knobs.iter().filter(move |knob| knob.kind == kind);
-        knobs.map(|knob| (knob.key.to_owned(), self.get(knob)))
+    pub(crate) fn text(&self, key: &str) -> &str {
+        &self.values[key]
+    }
+
+    /// A text, unless it is empty.
+    pub(crate) fn given(&self, key: &str) -> Option<&str> {
+        Some(self.text(key)).filter(|text| !text.is_empty())
+    }
+
+    fn keys(&self, kind: KnobKind) -> impl Iterator<Item = &'static str> {
+        self.workload.knobs.iter().filter(move |knob| knob.kind == kind).map(|knob| knob.key)
     }
 }

@@ -1,12 +1,12 @@
 //! Sukhbaatar et al.'s "End-To-End Memory Networks" (2015), with position encoding, temporal
 //! encoding and adjacent tying.
 
-use fathomer_data::{Facts, Source};
+use fathomer_data::{Facts, Metric, Source};
 use fathomer_model::{
     BATCH, Binary, Builder, DType, INFER, Init, Optimiser, Reduction, Var, Weights, shape,
 };
 
-use crate::{Knob, KnobKind, Recipe, Workload};
+use crate::{Goal, Knob, Length, Recipe, Workload, schedule};
 
 const HOPS: usize = 3;
 const WIDTH: usize = 20;
@@ -14,22 +14,19 @@ const MEMORIES: usize = 50;
 const DEVIATION: f32 = 0.1;
 const NULL_WORD: usize = 0;
 
-const TASK: Knob = Knob {
-    kind: KnobKind::Setting,
-    key: "task",
-    meaning: "the bAbI task",
-    default: 1,
-    range: 1..=20,
-};
-
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "memnet",
     summary: "End-to-end memory network on bAbI",
     suites: &["quick", "fathom"],
     batch: 32,
-    knobs: &[TASK],
-    source: |recipe| Source::Babi { task: recipe.get(&TASK) as u8, memories: MEMORIES },
+    knobs: &[Knob::number("task", "the bAbI task", 1, 1..=20)],
+    source: |recipe| Source::Babi { task: recipe.number("task") as u8, memories: MEMORIES },
     build,
+    goal: Goal::new(Metric::Top1, Some(0.99), Length::Epochs(100.0), 100).scheduled(|_, progress| {
+        schedule::stairs(&[(0.0, 1.0), (0.25, 0.5), (0.5, 0.25), (0.75, 0.125)], progress)
+    }),
+    pretrained: None,
+    prepare: None,
 };
 
 fn build(b: &Builder, _: &Recipe, data: Facts) {

@@ -1,13 +1,15 @@
 //! Kingma and Welling's variational autoencoder, "Auto-Encoding Variational Bayes" (2013).
 
-use fathomer_data::{Facts, Source};
-use fathomer_model::{BATCH, Builder, DType, INFER, Optimiser, shape};
+use fathomer_data::{Augment, Facts, ImageSet, Images, Metric, Source};
+use fathomer_model::{Builder, INFER, Optimiser};
 
-use crate::{Recipe, Workload};
+use crate::parts::images;
+use crate::{Goal, Length, Recipe, Workload};
 
 const PIXELS: usize = 28 * 28;
 const HIDDEN: usize = 500;
 const LATENT: usize = 20;
+const MNIST: Images = Images { usual: ImageSet::Mnist, side: 28, resize: 28, normalise: None, augment: Augment::NONE };
 
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "autoenc",
@@ -15,12 +17,15 @@ pub(crate) const WORKLOAD: Workload = Workload {
     suites: &["quick", "fathom"],
     batch: 128,
     knobs: &[],
-    source: |_| Source::Mnist,
+    source: |_| Source::Images(MNIST),
     build,
+    goal: Goal::new(Metric::Elbo, Some(110.0), Length::Samples(3_000_000), 50),
+    pretrained: None,
+    prepare: None,
 };
 
-fn build(b: &Builder, _: &Recipe, _: Facts) {
-    let images = b.input("images", DType::F32, shape![BATCH, 1, 28, 28]);
+fn build(b: &Builder, recipe: &Recipe, _: Facts) {
+    let images = images::input(b, recipe);
     let (mean, log_variance) = b.block("encoder", "Encoder", || {
         let x = images.flatten().linear("fc1", HIDDEN).relu().linear("fc2", HIDDEN).relu();
         let mean = x.linear("mean", LATENT).label("mean");

@@ -1,9 +1,10 @@
 //! The VGG-style network of Karmanov et al.'s "Rosetta Stone" comparison of frameworks.
 
-use fathomer_data::{Facts, Source};
-use fathomer_model::{BATCH, Builder, Conv, DType, INFER, Optimiser, Reduction, Weights, shape};
+use fathomer_data::{Augment, Facts, Images, Metric, Source};
+use fathomer_model::{Builder, Conv, Optimiser, Weights};
 
-use crate::{Recipe, Workload};
+use crate::parts::{classify, images};
+use crate::{Goal, Length, Recipe, Workload};
 
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "cifar-cnn",
@@ -11,13 +12,16 @@ pub(crate) const WORKLOAD: Workload = Workload {
     suites: &["rosetta"],
     batch: 64,
     knobs: &[],
-    source: |_| Source::Cifar10,
+    source: |_| Source::Images(Images { normalise: None, augment: Augment::NONE, ..images::CIFAR }),
     build,
+    goal: Goal::new(Metric::Top1, Some(0.75), Length::Epochs(10.0), 10),
+    pretrained: None,
+    prepare: None,
 };
 
-fn build(b: &Builder, _: &Recipe, data: Facts) {
+fn build(b: &Builder, recipe: &Recipe, data: Facts) {
     b.initialise(Weights::Glorot);
-    let mut x = b.input("images", DType::F32, shape![BATCH, 3, 32, 32]);
+    let mut x = images::input(b, recipe);
     for (stage, filters) in [50, 100].into_iter().enumerate() {
         x = b.block(&format!("stages.{stage}"), "ConvStage", || {
             let x = x.conv("conv1", Conv::same(3, filters)).relu();
@@ -26,10 +30,5 @@ fn build(b: &Builder, _: &Recipe, data: Facts) {
         });
     }
     let x = x.flatten().linear("fc1", 512).relu().dropout("dropout", 0.5);
-    let logits = x.linear("fc2", data.classes).label("logits");
-    b.entry(INFER, &[("logits", logits)]);
-
-    let labels = b.input("labels", DType::I64, shape![BATCH]);
-    let loss = logits.cross_entropy(labels, Reduction::Mean);
-    b.train(&[("logits", logits)], loss, Optimiser::sgd(0.01, 0.9));
+    classify(b, x.linear("fc2", data.classes), Optimiser::sgd(0.01, 0.9));
 }
