@@ -20,6 +20,17 @@ pub enum DataError {
 }
 
 impl DataError {
+    /// Whether there is no such dataset at the path, as opposed to a broken one.
+    pub fn is_absent(&self) -> bool {
+        match self {
+            Self::NotFound { .. } => true,
+            Self::Unreadable { path, cause } => {
+                cause.kind() == io::ErrorKind::NotFound && !path.is_symlink()
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Self {
         Self::Unreadable { path: path.to_owned(), cause }
     }

@@ -200,6 +200,16 @@ impl ImageSet {
         if self == Self::Mnist { 1 } else { 3 }
     }
 
+    /// As a folder of datasets and `fathomer data fetch` spell it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Mnist => "mnist",
+            Self::Cifar10 => "cifar10",
+            Self::ImageNet => "imagenet",
+            Self::ChestXray => "chestxray",
+        }
+    }
+
     fn classes(self) -> usize {
         match self {
             Self::Mnist | Self::Cifar10 => 10,
@@ -272,6 +282,21 @@ impl Source {
             &Self::Random(Random::Features { classes, .. } | Random::Images { classes, .. }) => {
                 labelled(classes)
             }
+        }
+    }
+
+    /// The publisher's set that is looked for in a folder of datasets. Plain text has none, and
+    /// built-in data needs none.
+    pub fn usual_dataset(&self) -> Option<&'static str> {
+        match self {
+            Self::Images(images) => Some(images.usual.name()),
+            Self::Imdb { .. } => Some("imdb"),
+            Self::Babi { .. } => Some("babi"),
+            Self::Speech(_) => Some("fsdd"),
+            Self::Parallel(_) => Some("multi30k"),
+            Self::SquadWords(_) | Self::SquadTokens(_) => Some("squad"),
+            Self::Game(Game::Atari(_)) => Some("atari"),
+            Self::Text(_) | Self::Game(Game::Catch) | Self::Random(_) => None,
         }
     }
 
