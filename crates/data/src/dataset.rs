@@ -95,6 +95,18 @@ impl Dataset {
         Self { opened, real, rows, buckets, test_order, epochs: Epochs::default() }
     }
 
+    /// Only the first `count` samples, and at least one. A question's windows count as one sample.
+    pub fn first(self, count: usize) -> Self {
+        let Self { mut opened, real, rows, .. } = self;
+        let items = rows.chunk_by(|&a, &b| opened.samples.item(a) == opened.samples.item(b));
+        let (count, all) = (count.max(1), items.clone().count());
+        let kept = items.take(count).flatten().copied().collect();
+        if count < all {
+            opened.notes.push(format!("Only the first {count} of {all} samples are kept."));
+        }
+        Self::new(opened, real, kept)
+    }
+
     /// Such as `cifar10`, `fashion-mnist`, `babi-qa1` or `generated`.
     pub fn name(&self) -> &str {
         &self.opened.name

@@ -29,6 +29,11 @@ pub(crate) trait Samples: Any + Send + Sync {
         row
     }
 
+    /// Rows of one item, such as the windows of a question, lie side by side and are scored as one.
+    fn item(&self, row: usize) -> usize {
+        row
+    }
+
     fn batch(&self, request: &Request<'_>) -> Result<Tensors, DataError>;
 
     /// Feeds in these samples, in a form that does not depend on how they were stored.
