@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fathomer_kernels::{FlushDenormals, from_integer, random, to_integer};
-use fathomer_model::{DType, Model};
+use fathomer_model::{DType, Model, State};
 use fathomer_tensor::{Elements, Tensor, Tensors};
 
 use crate::execute::{Arena, Fault, Pool, arena_len, execute};
@@ -19,7 +19,11 @@ pub struct Engine {
     pool: Pool,
     layout: StateLayout,
     state: Arena,
-    plans: Vec<(Request, Plan, Arena)>,
+    plans: Vec<(Request, Plan)>,
+    /// Shared by all plans, so that length buckets cost no more memory than the longest.
+    arena: Arena,
+    /// The plan whose constants and outputs are in the arena.
+    last_run: Option<Compiled>,
     learning_rates: BTreeMap<String, f64>,
     calls: u64,
 }
@@ -39,6 +43,8 @@ impl Engine {
             pool: Pool::new(options.threads)?,
             state: Arena::new(layout.len())?,
             plans: Vec::new(),
+            arena: Arena::new(0)?,
+            last_run: None,
             calls: 0,
             model,
             options,
@@ -63,15 +69,36 @@ impl Engine {
         Ok(())
     }
 
+    /// Sets whatever of [`Self::state`] is given, and leaves the rest.
+    pub fn restore(&mut self, given: &Tensors) -> Result<(), EngineError> {
+        let all = self.model.state.iter().zip(&self.layout.ranges);
+        all.filter(|(state, _)| given.contains_key(&state.name)).try_for_each(|(state, range)| {
+            write(&state.name, &[given], (DType::F32, &state.shape), &mut self.state[range.clone()])
+        })
+    }
+
     /// The parameters and buffers.
     pub fn weights(&self) -> Tensors {
-        let weights =
-            self.model.state.iter().zip(&self.layout.ranges).filter(|(state, _)| state.is_weight());
-        weights
+        self.state_where(State::is_weight)
+    }
+
+    /// The weights, and what the optimiser remembers.
+    pub fn state(&self) -> Tensors {
+        self.state_where(|_| true)
+    }
+
+    fn state_where(&self, wanted: fn(&State) -> bool) -> Tensors {
+        let all = self.model.state.iter().zip(&self.layout.ranges);
+        all.filter(|(state, _)| wanted(state))
             .map(|(state, range)| {
                 (state.name.clone(), read(DType::F32, &state.shape, &self.state[range.clone()]))
             })
             .collect()
+    }
+
+    /// The next call draws as the call of this number would.
+    pub fn set_step(&mut self, step: u64) {
+        self.calls = step;
     }
 
     /// Takes effect at the next call, with no compiling.
@@ -91,17 +118,21 @@ impl Engine {
         let Program { graph, sinks } = lower(&self.model, request)?;
         let Options { isa, threads, passes, .. } = self.options;
         let plan = plan(&Program { graph: passes.run(&graph), sinks }, &self.layout, isa, threads);
-        let mut arena = Arena::new(arena_len(&plan, threads))?;
-        for &(place, value) in &plan.constants {
-            arena[elements(&plan, place)].fill(value);
+        if arena_len(&plan, threads) > self.arena.len() {
+            (self.arena, self.last_run) = (Arena::new(arena_len(&plan, threads))?, None);
         }
-        self.plans.push((request.clone(), plan, arena));
+        self.plans.push((request.clone(), plan));
         Ok(Compiled(self.plans.len() - 1))
     }
 
     /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
     pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
-        let (_, plan, arena) = &mut self.plans[compiled.0];
+        let (plan, arena) = (&self.plans[compiled.0].1, &mut self.arena);
+        if self.last_run.replace(compiled) != Some(compiled) {
+            for &(place, value) in &plan.constants {
+                arena[elements(plan, place)].fill(value);
+            }
+        }
         for (feed, Port { place, shape }) in &plan.feeds {
             let to = &mut arena[elements(plan, *place)];
             match feed {
@@ -129,9 +160,13 @@ impl Engine {
         )
     }
 
-    /// The outputs of a plan's last call.
+    /// The outputs of a plan's call.
+    ///
+    /// # Panics
+    /// If another plan has been compiled or run since.
     pub fn outputs(&self, compiled: Compiled) -> Tensors {
-        let (_, plan, arena) = &self.plans[compiled.0];
+        assert_eq!(self.last_run, Some(compiled), "the outputs have been overwritten");
+        let (plan, arena) = (&self.plans[compiled.0].1, &self.arena);
         let output = |(name, dtype, port): &(String, DType, Port)| {
             (name.clone(), read(*dtype, &port.shape, &arena[elements(plan, port.place)]))
         };

@@ -41,8 +41,13 @@ pub fn execute(
                     fault.get_or_init(|| out_of_range);
                 }
             });
-            if let (Some(&OutOfRange(id)), Work::Gather(lookup)) = (fault.get(), &step.work) {
-                return Err(Fault { id, rows: lookup.rows, origin: step.origin });
+            if let Some(&OutOfRange(id)) = fault.get() {
+                let rows = match &step.work {
+                    Work::Gather(lookup) => lookup.rows,
+                    Work::Alignments(alignments) => alignments.classes,
+                    _ => unreachable!("no other work reads ids"),
+                };
+                return Err(Fault { id, rows, origin: step.origin });
             }
         }
         Ok(())

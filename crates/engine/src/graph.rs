@@ -108,7 +108,7 @@ pub enum Op {
         axis: usize,
     },
 
-    /// The axes stay, with size one. A maximum has no gradient.
+    /// The axes stay, with size one.
     Reduce {
         reducer: Reducer,
         axes: Vec<usize>,
@@ -132,6 +132,9 @@ pub enum Op {
     ScatterAdd {
         ignored: Option<usize>,
     },
+    /// `log_probabilities[batch, length, classes]`, `lengths`, `labels[batch, most]`, their lengths.
+    /// Gives each row's CTC loss, and each frame's and class's share of its alignments. No gradient.
+    Alignments,
     Scan(Scan),
 }
 

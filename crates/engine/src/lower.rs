@@ -2,7 +2,10 @@
 
 mod layers;
 mod loops;
+mod losses;
+mod norms;
 mod optimiser;
+mod random;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

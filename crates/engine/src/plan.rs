@@ -18,7 +18,7 @@ pub use map::{CHUNK, Instruction, Map, Source, Stream};
 pub use matmul::{MatMul, Pack, Strides};
 pub use memory::{ALIGNMENT, Address, Space, StateLayout};
 pub use planner::plan;
-pub use rows::{Lookup, Reduce};
+pub use rows::{Alignments, Lookup, Reduce};
 
 use crate::graph::{Feed, Origin};
 
@@ -89,6 +89,8 @@ pub enum Work {
     Gather(Lookup),
     /// A unit is a row of the table.
     ScatterAdd(Lookup),
+    /// A unit is a row of the batch.
+    Alignments(Alignments),
 }
 
 /// Units of work, divided evenly into tasks.

@@ -140,12 +140,8 @@ fn batches(specimen: &Specimen, count: u64) -> Vec<Tensors> {
 #[test]
 fn every_layer_matches_the_interpreter() {
     for specimen in specimens::all().unwrap() {
-        let calls = [
-            (INFER, Purpose::Step),
-            (TRAIN, Purpose::Step),
-            (TRAIN, Purpose::Inspect { layers: true }),
-        ];
-        for (entry, purpose) in calls {
+        let steps = specimen.model.entries.iter().map(|entry| (&*entry.name, Purpose::Step));
+        for (entry, purpose) in steps.chain([(TRAIN, Purpose::Inspect { layers: true })]) {
             let request = request(entry, &specimen.dims, purpose);
             assert_matches_interpreter(
                 &specimen.model,

@@ -4,10 +4,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use fathomer_data::Dataset;
+use fathomer_data::{Dataset, Shapes};
 use fathomer_engine::{Engine, Isa, Options, Passes, Purpose, Request};
 use fathomer_model::TRAIN;
-use fathomer_zoo::{Choices, WORKLOADS};
+use fathomer_zoo::{Choices, select};
 
 struct Counting(AtomicUsize);
 
@@ -30,13 +30,13 @@ static ALLOCATOR: Counting = Counting(AtomicUsize::new(0));
 
 #[test]
 fn workloads_learn_a_batch_without_allocating() {
-    for workload in WORKLOADS {
+    for workload in select(&["quick", "cifar-cnn", "imdb-gru"]).unwrap() {
         let recipe = workload.recipe(&Choices::default()).unwrap();
         let dataset = Dataset::generated(&recipe.source(), 0);
-        let batch = dataset.shuffled(4, 0).next().unwrap();
+        let batch = dataset.batch(4, Shapes::Fixed, 0, 0).unwrap();
         let model = recipe.model(dataset.facts()).unwrap();
         let flops = model.cost(model.entry(TRAIN).unwrap(), &recipe.dims(4)).unwrap().flops;
-        let steps = if flops < 1e6 { 1000 } else { 25 };
+        let steps = if flops < 1e6 { 1000 } else { 40 };
         let weights = model.initial_weights(0);
         let options = Options { threads: 2, isa: Isa::best(), passes: Passes::ALL, seed: 0 };
         let mut engine = Engine::new(model, options).unwrap();

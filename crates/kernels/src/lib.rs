@@ -6,6 +6,7 @@
 //! none allocates or starts a thread. Integers travel as the bits of an `f32`.
 
 pub mod conv;
+pub mod ctc;
 mod isa;
 pub mod lookup;
 mod math;

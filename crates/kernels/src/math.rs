@@ -82,6 +82,16 @@ pub fn softplus(x: f32) -> f32 {
     relu(x) + log(sum) + (small - (sum - 1.0)) / sum
 }
 
+/// The standard normal distribution function, to within 2·10⁻⁷: Abramowitz and Stegun's 7.1.26.
+#[inline(always)]
+pub fn normal_cdf(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.327_591_1 * FRAC_1_SQRT_2 * x.abs());
+    let series =
+        polynomial(t, [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
+    let tail = 0.5 * t * series * exp(-0.5 * x * x);
+    if x < 0.0 { tail } else { 1.0 - tail }
+}
+
 /// Keeps a NaN, so that divergence shows in the loss.
 #[inline(always)]
 pub fn relu(x: f32) -> f32 {

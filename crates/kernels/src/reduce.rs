@@ -20,7 +20,7 @@ pub fn reduce(isa: Isa, reducer: Reducer, from: &[f32], [rows, width]: [usize; 2
             #[inline(always)]
             || {
                 for (group, to) in &mut groups {
-                    fold_rows(group, to, f32::max);
+                    maxima(group, to);
                 }
             },
         ),
@@ -28,11 +28,21 @@ pub fn reduce(isa: Isa, reducer: Reducer, from: &[f32], [rows, width]: [usize; 2
 }
 
 #[inline(always)]
-fn fold_rows(group: &[f32], to: &mut [f32], combine: impl Fn(f32, f32) -> f32) {
-    if let [only] = to {
-        *only = group.iter().fold(group[0], |all, &x| combine(all, x));
-        return;
+fn maxima(group: &[f32], to: &mut [f32]) {
+    const LANES: usize = 16;
+    let larger = |all: f32, x: f32| if x > all { x } else { all };
+    let [only] = to else { return fold_rows(group, to, larger) };
+    // A single chain of comparisons would not vectorise.
+    let (rows, tail) = group.as_chunks::<LANES>();
+    let mut lanes = [group[0]; LANES];
+    for row in rows {
+        lanes = std::array::from_fn(|lane| larger(lanes[lane], row[lane]));
     }
+    *only = lanes.iter().chain(tail).fold(group[0], |all, &x| larger(all, x));
+}
+
+#[inline(always)]
+fn fold_rows(group: &[f32], to: &mut [f32], combine: impl Fn(f32, f32) -> f32) {
     let (first, rest) = group.split_at(to.len());
     to.copy_from_slice(first);
     for row in rest.chunks_exact(to.len()) {

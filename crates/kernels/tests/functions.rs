@@ -73,3 +73,13 @@ fn denormals_are_flushed_only_while_asked() {
     drop(flush);
     assert_ne!(halve(), 0);
 }
+
+#[test]
+fn the_normal_distribution_function_has_its_tabled_values() {
+    let xs = [-30.0, -3.0, -1.0, 0.0, 0.5, 1.96, 4.0];
+    let table =
+        [0.0, 0.001_349_898, 0.158_655_254, 0.5, 0.691_462_461, 0.975_002_105, 0.999_968_329];
+    let mut ys = [0.0; 7];
+    apply(Isa::best(), Function::NormalCdf, [Argument::Each(&xs); 3], &mut ys);
+    assert!(ys.iter().zip(table).all(|(&y, truth)| (f64::from(y) - truth).abs() < 2e-7), "{ys:?}");
+}

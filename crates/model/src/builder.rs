@@ -229,7 +229,8 @@ impl Builder {
     ) -> Var<'_> {
         let name = join(&self.draft.borrow().scope, Some(name));
         if self.draft.borrow().sharing
-            && let [known] = self.state_where(|state| state.name == name && state.shape == shape)[..]
+            && let [known] =
+                self.state_where(|state| state.name == name && state.shape == shape)[..]
         {
             return known;
         }
@@ -289,7 +290,8 @@ impl Builder {
         let (node, count) = (NodeId(draft.model.nodes.len()), outputs.len());
         let inputs = inputs.iter().map(|input| input.value).collect();
         let (scope, name) = (draft.scope.clone(), name.map(str::to_owned));
-        let is_same = |other: &Node| other.name == name && other.scope == scope && other.layer == layer;
+        let is_same =
+            |other: &Node| other.name == name && other.scope == scope && other.layer == layer;
         let may_repeat = draft.sharing && name.is_some();
         let repeats = may_repeat.then(|| draft.model.nodes.iter().position(is_same)).flatten();
         let repeats = repeats.map(NodeId);

@@ -84,7 +84,9 @@ impl Model {
                 }
             }
             let found = match tensor {
-                Some(t) if t.dtype() == ty.dtype && ty.bind(&dims).is_ok_and(|s| s == t.shape()) => {
+                Some(t)
+                    if t.dtype() == ty.dtype && ty.bind(&dims).is_ok_and(|s| s == t.shape()) =>
+                {
                     continue;
                 }
                 Some(tensor) => format!("{}{:?}", tensor.dtype(), tensor.shape()),

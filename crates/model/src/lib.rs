@@ -10,6 +10,7 @@ mod cost;
 mod entry;
 mod graph;
 mod layer;
+mod memory;
 mod optimiser;
 mod shape;
 mod state;

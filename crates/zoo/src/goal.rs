@@ -63,9 +63,23 @@ pub struct Play {
 
 impl Goal {
     /// At a constant rate.
-    pub(crate) const fn new(metric: Metric, target: Option<f64>, length: Length, evaluations: u64) -> Self {
+    pub(crate) const fn new(
+        metric: Metric,
+        target: Option<f64>,
+        length: Length,
+        evaluations: u64,
+    ) -> Self {
         let schedule = schedule::constant;
-        Self { metric, target, length, evaluations, schedule, lookahead: None, views: Views::One, play: None }
+        Self {
+            metric,
+            target,
+            length,
+            evaluations,
+            schedule,
+            lookahead: None,
+            views: Views::One,
+            play: None,
+        }
     }
 
     pub(crate) const fn scheduled(self, schedule: fn(&str, f64) -> f64) -> Self {

@@ -18,27 +18,50 @@ pub struct Knob {
 
 #[derive(Debug)]
 pub enum Values {
-    Number { default: usize, range: RangeInclusive<usize> },
+    Number {
+        default: usize,
+        range: RangeInclusive<usize>,
+    },
     /// The first is the default.
     Words(&'static [&'static str]),
     /// An empty default stands for none.
-    Text { default: &'static str },
+    Text {
+        default: &'static str,
+    },
 }
 
 impl Knob {
-    pub(crate) const fn number(key: &'static str, meaning: &'static str, default: usize, range: RangeInclusive<usize>) -> Self {
+    pub(crate) const fn number(
+        key: &'static str,
+        meaning: &'static str,
+        default: usize,
+        range: RangeInclusive<usize>,
+    ) -> Self {
         Self { kind: KnobKind::Setting, key, meaning, values: Values::Number { default, range } }
     }
 
-    pub(crate) const fn dimension(key: &'static str, meaning: &'static str, default: usize, range: RangeInclusive<usize>) -> Self {
+    pub(crate) const fn dimension(
+        key: &'static str,
+        meaning: &'static str,
+        default: usize,
+        range: RangeInclusive<usize>,
+    ) -> Self {
         Self { kind: KnobKind::Dimension, ..Self::number(key, meaning, default, range) }
     }
 
-    pub(crate) const fn word(key: &'static str, meaning: &'static str, words: &'static [&'static str]) -> Self {
+    pub(crate) const fn word(
+        key: &'static str,
+        meaning: &'static str,
+        words: &'static [&'static str],
+    ) -> Self {
         Self { kind: KnobKind::Setting, key, meaning, values: Values::Words(words) }
     }
 
-    pub(crate) const fn text(key: &'static str, meaning: &'static str, default: &'static str) -> Self {
+    pub(crate) const fn text(
+        key: &'static str,
+        meaning: &'static str,
+        default: &'static str,
+    ) -> Self {
         Self { kind: KnobKind::Setting, key, meaning, values: Values::Text { default } }
     }
 }
@@ -55,10 +78,15 @@ impl Values {
     /// The value in its one spelling, if it is allowed.
     pub(crate) fn accept(&self, typed: &str) -> Option<String> {
         match self {
-            Self::Number { range, .. } => {
-                typed.trim().parse().ok().filter(|number| range.contains(number)).map(|n| n.to_string())
+            Self::Number { range, .. } => typed
+                .trim()
+                .parse()
+                .ok()
+                .filter(|number| range.contains(number))
+                .map(|n| n.to_string()),
+            Self::Words(words) => {
+                Some(typed.trim().to_lowercase()).filter(|word| words.contains(&&**word))
             }
-            Self::Words(words) => Some(typed.trim().to_lowercase()).filter(|word| words.contains(&&**word)),
             Self::Text { .. } => Some(typed.to_owned()),
         }
     }
@@ -125,4 +153,3 @@ impl Choices {
         }
     }
 }
-

@@ -5,11 +5,13 @@ use std::ops::Range;
 use fathomer_kernels::lookup::{self, OutOfRange};
 use fathomer_kernels::matmul::{self, Matrix, Right};
 use fathomer_kernels::pool::{self, Pooling};
-use fathomer_kernels::{Isa, MatrixMut, conv, reduce};
+use fathomer_kernels::{Isa, MatrixMut, conv, ctc, reduce, to_integer};
 
 use super::arena::Task;
 use super::map;
-use crate::plan::{Correlate, FilterGradient, Lookup, MatMul, Pack, Reduce, Split, Strides, Work};
+use crate::plan::{
+    Alignments, Correlate, FilterGradient, Lookup, MatMul, Pack, Reduce, Split, Strides, Work,
+};
 
 pub fn run(isa: Isa, work: &Work, task: Task<'_>, units: Range<usize>) -> Result<(), OutOfRange> {
     match work {
@@ -22,6 +24,7 @@ pub fn run(isa: Isa, work: &Work, task: Task<'_>, units: Range<usize>) -> Result
         Work::MaxPool(work) => max_pool(isa, work, task, units),
         Work::MaxPoolGradient(work) => max_pool_gradient(isa, work, task, units),
         Work::Gather(work) => return gather(isa, work, task, units),
+        Work::Alignments(work) => return align(work, task, units),
         Work::ScatterAdd(work) => scatter_add(isa, work, task, units),
     }
     Ok(())
@@ -200,4 +203,20 @@ fn scatter_add(isa: Isa, work: &Lookup, Task { mut buffers, .. }: Task<'_>, rows
             buffers.write(0, scaled(rows, work.width)),
         );
     }
+}
+
+fn align(work: &Alignments, task: Task<'_>, rows: Range<usize>) -> Result<(), OutOfRange> {
+    let (&Alignments { frames, classes, labels }, Task { mut buffers, scratch }) = (work, task);
+    for row in rows {
+        let used = |read: usize, most: usize| {
+            (to_integer(buffers.read(read, nth(row, 1))[0]).max(0) as usize).min(most)
+        };
+        let heard = &buffers.read(0, nth(row, frames * classes))[..used(1, frames) * classes];
+        let said = &buffers.read(2, nth(row, labels))[..used(3, labels)];
+        let shares = buffers.write(1, nth(row, frames * classes));
+        shares.fill(0.0);
+        let loss = ctc::align(heard, classes, said, scratch, shares)?;
+        buffers.write(0, nth(row, 1))[0] = loss;
+    }
+    Ok(())
 }

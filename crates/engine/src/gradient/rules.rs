@@ -24,6 +24,10 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
             b.slice(g, axis, start, ty.shape[axis])
         }
         Op::Reduce { reducer: Reducer::Sum, .. } => b.broadcast(g, &ty.shape),
+        Op::Reduce { reducer: Reducer::Max, axes } => {
+            let wins = b.binary(Function::Equal, x[0], y);
+            b.mul(wins, b.div(g, b.sum(wins, axes)))
+        }
         Op::MatMul if input == 0 => b.matmul(g, b.transpose(x[1])),
         Op::MatMul => b.matmul(b.transpose(x[0]), g),
         Op::Conv(window) if input == 0 => b.op(Op::ConvInputGradient(*window), &[g, x[1]], ty),
@@ -34,7 +38,7 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
         Op::Feed(_) | Op::State(_) | Op::Argument(_) | Op::Fill(_) | Op::Iota | Op::Detach => {
             return None;
         }
-        Op::Reduce { reducer: Reducer::Max, .. }
+        Op::Alignments
         | Op::Fused(_)
         | Op::ConvInputGradient(_)
         | Op::ConvFilterGradient(_)
@@ -61,6 +65,12 @@ fn pointwise(
         (ExpMinusOne, _) => b.mul(g, b.add(y, 1.0)),
         (Log, _) => b.div(g, x[0]),
         (Softplus, _) => b.mul(g, b.unary(Sigmoid, x[0])),
+        (NormalCdf, _) => {
+            let density = b.unary(Exp, b.mul(b.mul(x[0], x[0]), -0.5));
+            b.mul(g, b.mul(density, std::f64::consts::TAU.sqrt().recip()))
+        }
+        (AtLeast | AtMost, 0) => b.select(b.binary(Equal, y, x[1]), 0.0, g),
+        (AtLeast | AtMost, _) => b.select(b.binary(Equal, y, x[1]), g, 0.0),
         (Sqrt, _) => b.div(g, b.mul(2.0, y)),
         (Add, _) | (Subtract, 0) => g,
         (Negate | Subtract, _) => b.unary(Negate, g),

@@ -46,20 +46,46 @@ pub fn backward(
     let mut results: Vec<Value> =
         found.map(|(found, &of)| found.unwrap_or_else(|| step.fill(0.0, step.ty(of)))).collect();
     step.origin.set(b.origin.get());
-    for (result, &input) in results[states.len()..].iter_mut().zip(&wholes) {
-        let sum = step.op(Op::Argument(usize::MAX), &[], step.ty(*result));
-        given.initial.push((sum, zeros(input)));
-        *result = step.add(sum, *result);
+    let mut stacked = results.split_off(states.len() + wholes.len());
+    let (mut summed, mut multiplied) = (Vec::new(), Vec::new());
+    for (result, &input) in results.split_off(states.len()).into_iter().zip(&wholes) {
+        if let Some(factors) = small_factors(&step, result) {
+            stacked.extend(factors);
+            multiplied.push(input);
+        } else {
+            let sum = step.op(Op::Argument(usize::MAX), &[], step.ty(result));
+            given.initial.push((sum, zeros(input)));
+            results.push(step.add(sum, result));
+            summed.push(input);
+        }
     }
-    let step = step.finish(results);
+    let step = step.finish([results, stacked].concat());
 
     let copied = given.cut(b, &step, id, node, scan);
     let outputs = given.scan(b, &step, &copied, scan);
     let mut gradients = vec![None; wanted.len()];
-    for (input, output) in inputs.into_iter().zip(outputs).filter(|&(input, _)| wanted[input]) {
+    let direct = [states, summed, sequences].concat();
+    for (&input, &output) in direct.iter().zip(&outputs).filter(|&(&input, _)| wanted[input]) {
         gradients[input] = Some(output);
     }
+    let rows = |steps: Value| {
+        let shape = b.shape(steps);
+        b.reshape(steps, &[shape[0] * shape[1], shape[2]])
+    };
+    for (input, factors) in multiplied.into_iter().zip(outputs[direct.len()..].chunks(2)) {
+        gradients[input] = Some(b.matmul(b.transpose(rows(factors[0])), rows(factors[1])));
+    }
     gradients
+}
+
+/// If a step's share of a gradient is `AᵀB` and much larger than they are, gives `A` and `B`.
+/// One product of all the steps' then replaces adding a large matrix at every step.
+fn small_factors(step: &Builder, share: Value) -> Option<[Value; 2]> {
+    let node = step.graph().nodes[share.node].clone();
+    let size = |value: Value| step.ty(value).len();
+    let is_product = node.op == Op::MatMul && step.shape(share).len() == 2;
+    (is_product && size(share) > 2 * (size(node.inputs[0]) + size(node.inputs[1])))
+        .then(|| [step.transpose(node.inputs[0]), node.inputs[1]])
 }
 
 fn argument(body: &Graph, input: usize) -> Value {

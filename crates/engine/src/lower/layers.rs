@@ -2,10 +2,13 @@
 
 use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
-use fathomer_model::{Binary, DType, Layer, Node, NodeId, Reduction, Region, Unary};
+use fathomer_model::{Binary, DType, Layer, NodeId, Reduction, Unary};
 
-use super::{Lowering, Values, loops};
+use super::{Lowering, Values, loops, losses, norms};
 use crate::graph::{Builder, Element, Feed, Op, Type, Value};
+
+/// Far enough below any score that a softmax gives it nothing.
+const HIDDEN_SCORE: f64 = -1e30;
 
 impl Lowering<'_> {
     pub(super) fn layer(&self, b: &Builder, id: NodeId, values: &mut Values) -> Vec<Value> {
@@ -32,6 +35,9 @@ impl Lowering<'_> {
                 inputs.get(2).map_or(y, |&bias| b.add(y, per_channel(b, bias, 4)))
             }
             Layer::MaxPool2d(window) => b.op(Op::MaxPool(*window), &inputs, ty),
+            &Layer::AvgPool2d { size } => average_pool(b, inputs[0], size, &shape),
+            &Layer::LayerNorm { epsilon } => norms::layer_norm(b, &inputs, epsilon),
+            &Layer::LocalResponseNorm(norm) => norms::local_response(b, inputs[0], norm),
             &Layer::BatchNorm { epsilon, momentum } => {
                 self.batch_norm(b, node, &inputs, epsilon, momentum)
             }
@@ -43,32 +49,32 @@ impl Lowering<'_> {
                 )
             }
             Layer::Recurrent(recurrent) => return loops::recurrent(b, recurrent, &inputs),
+            Layer::LstmCell => return loops::lstm_cell(b, &inputs),
+            &Layer::Attention { causal, dropout } => {
+                self.attention(b, id, &inputs, causal, dropout)
+            }
             Layer::Scan(scan) => return self.scan(b, scan, &inputs, values),
 
-            Layer::Dropout { rate } if self.entry.trains() => {
-                let keep = self.chance(b, id, 1.0 - rate, &shape, DType::F32);
-                b.select(keep, b.mul(inputs[0], 1.0 / (1.0 - rate)), 0.0)
-            }
-            Layer::Dropout { .. } => inputs[0],
-            Layer::NormalLike => {
-                let draw = self.random(b, id, Function::Normal, &shape, DType::F32);
-                self.draws.borrow_mut().push((node.path(), DType::F32, draw));
-                draw
-            }
+            &Layer::Dropout { rate } => self.dropout(b, id, inputs[0], rate),
+            Layer::NormalLike => self.normal(b, id, &shape),
             Layer::StochasticDepth { survival, branch } => {
                 self.stochastic_depth(b, id, inputs[0], (*survival, branch), values)
             }
 
             Layer::Unary(op) => unary(b, *op, inputs[0]),
+            &Layer::Clip { low, high } => {
+                b.binary(Function::AtMost, b.binary(Function::AtLeast, inputs[0], low), high)
+            }
             Layer::Binary(op) => b.call(binary(*op, b.ty(inputs[0]).element), &inputs),
             Layer::Where => b.call(Function::Select, &inputs),
             Layer::Cast(dtype) => cast(b, inputs[0], *dtype),
-            Layer::Detach => b.op(Op::Detach, &inputs, ty),
-            Layer::MatMul => b.reshape(b.matmul(stack(b, inputs[0]), stack(b, inputs[1])), &shape),
-            &Layer::Softmax { axis } => {
-                let powers = b.unary(Function::Exp, below_maximum(b, inputs[0], axis));
-                b.div(powers, b.sum(powers, &[axis]))
+            Layer::Detach => detach(b, inputs[0]),
+            Layer::MatMul => product(b, inputs[0], inputs[1]),
+            &Layer::Softmax { axis } => softmax(b, inputs[0], axis),
+            &Layer::Maximum { axis } => {
+                b.reshape(b.reduce(Reducer::Max, inputs[0], &[axis]), &shape)
             }
+            &Layer::ArgMax { axis } => b.reshape(first_maximum(b, inputs[0], axis), &shape),
             Layer::Reduce { reduction, axes } => {
                 b.reshape(reduce(b, *reduction, inputs[0], axes), &shape)
             }
@@ -78,9 +84,11 @@ impl Lowering<'_> {
             &Layer::Slice { axis, start, end } => b.slice(inputs[0], axis, start, end - start),
             &Layer::Concat { axis } => b.concat(&inputs, axis),
 
-            &Layer::CrossEntropy(reduction) => {
-                total(b, reduction, cross_entropy(b, inputs[0], inputs[1]))
+            &Layer::CrossEntropy { reduction, smoothing } => {
+                losses::cross_entropy(b, &inputs, reduction, smoothing)
             }
+            Layer::Huber => losses::huber(b, inputs[0], inputs[1]),
+            Layer::Ctc => losses::ctc(b, &inputs),
             Layer::BinaryCrossEntropy(reduction) => {
                 let losses =
                     b.sub(b.unary(Function::Softplus, inputs[0]), b.mul(inputs[0], inputs[1]));
@@ -90,89 +98,27 @@ impl Lowering<'_> {
         vec![output]
     }
 
-    /// A layer's own draw, or the one supplied for it.
-    fn random(
+    fn attention(
         &self,
         b: &Builder,
         id: NodeId,
-        function: Function,
-        shape: &[usize],
-        supplied: DType,
-    ) -> Value {
-        if self.supplied_draws {
-            let feed = Feed::Tensor { name: self.model.node(id).path(), dtype: supplied };
-            return b.op(Op::Feed(feed), &[], Type::float(shape));
-        }
-        let key = b.op(Op::Feed(Feed::Key { stream: id.0 as u64 }), &[], Type::integer([]));
-        b.call(function, &[b.iota(shape), key])
-    }
-
-    /// Truth values that hold with some probability.
-    fn chance(
-        &self,
-        b: &Builder,
-        id: NodeId,
-        probability: f64,
-        shape: &[usize],
-        reported: DType,
-    ) -> Value {
-        let mut draw = self.random(b, id, Function::Uniform, shape, DType::Bool);
-        if !self.supplied_draws {
-            draw = b.binary(Function::Greater, probability, draw);
-        }
-        self.draws.borrow_mut().push((self.model.node(id).path(), reported, draw));
-        draw
-    }
-
-    fn stochastic_depth(
-        &self,
-        b: &Builder,
-        id: NodeId,
-        shortcut: Value,
-        (survival, branch): (f64, &Region),
-        values: &mut Values,
-    ) -> Value {
-        let origin = b.origin.get();
-        let survives = self.entry.trains().then(|| self.chance(b, id, survival, &[], DType::Bool));
-        let sum = b.guarded(survives, || {
-            self.nodes(b, &branch.nodes, values);
-            b.origin.set(origin);
-            let residual = values[&branch.results[0]];
-            b.add(shortcut, survives.map_or(residual, |_| b.div(residual, survival)))
-        });
-        survives.map_or(sum, |survives| b.select(survives, sum, shortcut))
-    }
-
-    fn batch_norm(
-        &self,
-        b: &Builder,
-        node: &Node,
         inputs: &[Value],
-        epsilon: f64,
-        momentum: f64,
+        causal: bool,
+        dropout: f64,
     ) -> Value {
-        let (x, shape) = (inputs[0], b.shape(inputs[0]));
-        let [scale, shift, mean, variance] =
-            [1, 2, 3, 4].map(|at| per_channel(b, inputs[at], shape.len()));
-        let (centred, variance) = if self.entry.trains() {
-            let axes: Vec<usize> = (0..shape.len()).filter(|&axis| axis != 1).collect();
-            let mean = b.mean(x, &axes);
-            let centred = b.sub(x, mean);
-            let variance = b.mean(b.mul(centred, centred), &axes);
-            let count = (b.ty(x).len() / shape[1]) as f64;
-            for (at, batch) in [(3, mean), (4, b.mul(variance, count / (count - 1.0)))] {
-                let moved = b.blend(inputs[at], b.reshape(batch, &shape[1..2]), momentum);
-                let if_run = |guard| b.guarded(None, || b.select(guard, moved, inputs[at]));
-                if let Some(state) = self.model.state_of(node.inputs[at]) {
-                    self.assign(state, b.guard.get().map_or(moved, if_run));
-                }
-            }
-            (centred, variance)
-        } else {
-            (b.sub(x, mean), variance)
-        };
-        let factor = b.div(scale, b.unary(Function::Sqrt, b.add(variance, epsilon)));
-        b.add(b.mul(centred, factor), shift)
+        let query = b.mul(inputs[0], (b.shape(inputs[0])[3] as f64).sqrt().recip());
+        let mut scores = product(b, query, b.transpose(inputs[1]));
+        if let Some(&seen) = inputs.get(3) {
+            scores = b.select(seen, scores, HIDDEN_SCORE);
+        }
+        if causal {
+            let shape = b.shape(scores);
+            let places = [b.iota(&shape[3..]), b.iota(&[shape[2], 1])];
+            scores = b.select(b.call(Function::IntegerGreater, &places), HIDDEN_SCORE, scores);
+        }
+        let weights = softmax(b, scores, 3);
+        let kept = if dropout > 0.0 { self.dropout(b, id, weights, dropout) } else { weights };
+        product(b, kept, inputs[2])
     }
 }
 
@@ -197,40 +143,62 @@ fn reduce(b: &Builder, reduction: Reduction, x: Value, axes: &[usize]) -> Value 
 }
 
 /// Lines a vector up with the second axis of a tensor of this rank.
-fn per_channel(b: &Builder, vector: Value, rank: usize) -> Value {
+pub(super) fn per_channel(b: &Builder, vector: Value, rank: usize) -> Value {
     let mut shape = vec![1; rank];
     shape[1] = b.ty(vector).len();
     b.reshape(vector, &shape)
 }
 
-/// Merges the leading axes of some matrices into one.
-fn stack(b: &Builder, x: Value) -> Value {
-    let shape = b.shape(x);
-    let (leading, matrix) = shape.split_at(shape.len() - 2);
-    if leading.is_empty() {
-        x
-    } else {
-        b.reshape(x, &[leading.iter().product(), matrix[0], matrix[1]])
-    }
+/// Of stacks of matrices with any leading axes.
+fn product(b: &Builder, left: Value, right: Value) -> Value {
+    let stack = |x: Value| match b.shape(x)[..] {
+        [_, _] => x,
+        [ref leading @ .., rows, columns] => {
+            b.reshape(x, &[leading.iter().product(), rows, columns])
+        }
+        _ => unreachable!("typing demands matrices"),
+    };
+    let mut shape = b.shape(left);
+    let last = shape.len() - 1;
+    shape[last] = b.shape(right)[last];
+    b.reshape(b.matmul(stack(left), stack(right)), &shape)
 }
 
-fn gather(b: &Builder, tables: Value, ids: Value, ignored: Option<usize>) -> Value {
+/// In the order of axes that images lie in, so that cutting them into squares moves nothing.
+fn average_pool(b: &Builder, x: Value, size: usize, pooled: &[usize]) -> Value {
+    let &[images, channels, rows, columns] = pooled else { unreachable!("typing demands images") };
+    let x = b.slice(b.slice(b.permute(x, &[0, 2, 3, 1]), 1, 0, rows * size), 2, 0, columns * size);
+    let means = b.mean(b.reshape(x, &[images, rows, size, columns, size, channels]), &[2, 4]);
+    b.permute(b.reshape(means, &[images, rows, columns, channels]), &[0, 3, 1, 2])
+}
+
+fn first_maximum(b: &Builder, x: Value, axis: usize) -> Value {
+    let mut along = vec![1; b.shape(x).len()];
+    along[axis] = b.shape(x)[axis];
+    let last = (along[axis] - 1) as f64;
+    let countdown = b.sub(last, b.unary(Function::ToFloat, b.iota(&along)));
+    let wins = b.binary(Function::Equal, x, b.reduce(Reducer::Max, x, &[axis]));
+    let first = b.reduce(Reducer::Max, b.mul(wins, countdown), &[axis]);
+    b.unary(Function::ToInteger, b.sub(last, first))
+}
+
+pub(super) fn detach(b: &Builder, x: Value) -> Value {
+    b.op(Op::Detach, &[x], b.ty(x))
+}
+
+pub(super) fn gather(b: &Builder, tables: Value, ids: Value, ignored: Option<usize>) -> Value {
     let shape = [b.shape(ids), vec![b.shape(tables)[2]]].concat();
     b.op(Op::Gather { ignored }, &[tables, ids], Type::float(shape))
 }
 
 /// A shift that keeps powers finite. It changes no softmax, so it needs no gradient.
-fn below_maximum(b: &Builder, x: Value, axis: usize) -> Value {
-    b.sub(x, b.reduce(Reducer::Max, b.op(Op::Detach, &[x], b.ty(x)), &[axis]))
+pub(super) fn below_maximum(b: &Builder, x: Value, axis: usize) -> Value {
+    b.sub(x, b.reduce(Reducer::Max, detach(b, x), &[axis]))
 }
 
-fn cross_entropy(b: &Builder, logits: Value, labels: Value) -> Value {
-    let shifted = below_maximum(b, logits, 1);
-    let (rows, classes) = (b.shape(logits)[0], b.shape(logits)[1]);
-    let right =
-        gather(b, b.reshape(shifted, &[rows, classes, 1]), b.reshape(labels, &[rows, 1]), None);
-    let all = b.unary(Function::Log, b.sum(b.unary(Function::Exp, shifted), &[1]));
-    b.sub(all, b.reshape(right, &[rows, 1]))
+fn softmax(b: &Builder, x: Value, axis: usize) -> Value {
+    let powers = b.unary(Function::Exp, below_maximum(b, x, axis));
+    b.div(powers, b.sum(powers, &[axis]))
 }
 
 fn unary(b: &Builder, op: Unary, x: Value) -> Value {
@@ -243,6 +211,13 @@ fn unary(b: &Builder, op: Unary, x: Value) -> Value {
         Unary::Sqrt => Function::Sqrt,
         Unary::Negate => Function::Negate,
         Unary::Square => return b.mul(x, x),
+        Unary::Gelu => return b.mul(x, b.unary(Function::NormalCdf, x)),
+        // (1 + tanh u) / 2 is the sigmoid of 2u.
+        Unary::GeluTanh => {
+            let scale = 2.0 * std::f64::consts::FRAC_2_PI.sqrt();
+            let twice = b.mul(x, b.add(scale, b.mul(0.044_715 * scale, b.mul(x, x))));
+            return b.mul(x, b.unary(Function::Sigmoid, twice));
+        }
     };
     b.unary(function, x)
 }

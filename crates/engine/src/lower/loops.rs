@@ -76,7 +76,7 @@ pub(super) fn recurrent(b: &Builder, layer: &Recurrent, inputs: &[Value]) -> Vec
         // The inputs' share of every step is one large product, outside the loop.
         let sequences = [linear(b, x, weight_ih, Some(bias_ih))];
         let zeros = b.fill(0.0, Type::float([b.shape(x)[1], b.shape(weight_hh)[1]]));
-        let initial = vec![zeros; if layer.cell == Cell::Lstm { 2 } else { 1 }];
+        let initial = vec![zeros; layer.cell.states()];
         let whole = [weight_hh, bias_hh];
         let over = ScanInputs {
             initial: &initial,
@@ -84,18 +84,35 @@ pub(super) fn recurrent(b: &Builder, layer: &Recurrent, inputs: &[Value]) -> Vec
             whole: &whole,
             reverse: index == 1,
         };
-        let outputs =
-            masked_scan(b, over, lengths.first().copied(), |b, arguments| match *arguments {
-                [h, from_x, weight, bias] => gru(b, from_x, linear(b, h, weight, Some(bias)), h),
-                [h, c, from_x, weight, bias] => {
-                    lstm(b, b.add(from_x, linear(b, h, weight, Some(bias))), c)
-                }
-                _ => unreachable!("a cell carries one or two states"),
-            });
-        (outputs[initial.len()], outputs[0])
+        masked_scan(b, over, lengths.first().copied(), |b, arguments| {
+            let (state, rest) = arguments.split_at(initial.len());
+            let (from_x, from_h) = (rest[0], linear(b, state[0], rest[1], Some(rest[2])));
+            let mut next = match layer.cell {
+                Cell::Gru => vec![gru(b, from_x, from_h, state[0])],
+                Cell::Lstm => lstm(b, b.add(from_x, from_h), state[1]),
+                Cell::Tanh => vec![b.unary(Tanh, b.add(from_x, from_h))],
+            };
+            next.push(next[0]);
+            next
+        })
     };
-    let (steps, last): (Vec<_>, Vec<_>) = weights.iter().enumerate().map(direction).unzip();
-    vec![b.swap_axes(b.concat(&steps, 2), 0, 1), b.concat(&last, 1)]
+    let directions: Vec<_> = weights.iter().enumerate().map(direction).collect();
+    let joined = |output: usize, axis| {
+        b.concat(&directions.iter().map(|outputs| outputs[output]).collect::<Vec<_>>(), axis)
+    };
+    let steps = b.swap_axes(joined(layer.cell.states(), 2), 0, 1);
+    [steps].into_iter().chain((0..layer.cell.states()).map(|state| joined(state, 1))).collect()
+}
+
+pub(super) fn lstm_cell(b: &Builder, inputs: &[Value]) -> Vec<Value> {
+    let &[x, weight_ih, weight_hh, bias_ih, bias_hh, h, c] = inputs else {
+        unreachable!("typing demands these inputs")
+    };
+    lstm(
+        b,
+        b.add(linear(b, x, weight_ih, Some(bias_ih)), linear(b, h, weight_hh, Some(bias_hh))),
+        c,
+    )
 }
 
 fn gates<const COUNT: usize>(b: &Builder, all: Value) -> [Value; COUNT] {
@@ -103,13 +120,13 @@ fn gates<const COUNT: usize>(b: &Builder, all: Value) -> [Value; COUNT] {
     std::array::from_fn(|gate| b.slice(all, 1, gate * width, width))
 }
 
-fn gru(b: &Builder, from_x: Value, from_h: Value, h: Value) -> Vec<Value> {
+fn gru(b: &Builder, from_x: Value, from_h: Value, h: Value) -> Value {
     let ([x_reset, x_update, x_new], [h_reset, h_update, h_new]) =
         (gates(b, from_x), gates(b, from_h));
     let reset = b.unary(Sigmoid, b.add(x_reset, h_reset));
     let update = b.unary(Sigmoid, b.add(x_update, h_update));
     let new = b.unary(Tanh, b.add(x_new, b.mul(reset, h_new)));
-    vec![b.blend(new, h, update); 2]
+    b.blend(new, h, update)
 }
 
 fn lstm(b: &Builder, sums: Value, c: Value) -> Vec<Value> {
@@ -119,5 +136,5 @@ fn lstm(b: &Builder, sums: Value, c: Value) -> Vec<Value> {
         b.mul(b.unary(Sigmoid, input), b.unary(Tanh, new)),
     );
     let h = b.mul(b.unary(Sigmoid, output), b.unary(Tanh, c));
-    vec![h, c, h]
+    vec![h, c]
 }

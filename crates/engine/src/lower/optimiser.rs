@@ -72,6 +72,23 @@ impl Lowering<'_> {
                     let epsilon = corrected_epsilon.expect("set above for Adam");
                     b.div(mean, b.add(b.unary(Function::Sqrt, square), epsilon))
                 }
+                Method::RmsProp { decay, epsilon, momentum, centred } => {
+                    let average =
+                        |slot, of| advance(slot, Some(id), &|a| b.blend(a, of, 1.0 - decay));
+                    let mut square = average(Slot::SecondMoment, b.mul(g, g));
+                    if centred {
+                        // Rounding can take the variance of a steady gradient below zero.
+                        let mean = average(Slot::MeanGradient, g);
+                        square = b.binary(Function::AtLeast, b.sub(square, b.mul(mean, mean)), 0.0);
+                    }
+                    let scaled = b.div(g, b.add(b.unary(Function::Sqrt, square), epsilon));
+                    let onward = |velocity| b.add(b.mul(momentum, velocity), scaled);
+                    if momentum == 0.0 {
+                        scaled
+                    } else {
+                        advance(Slot::FirstMoment, Some(id), &onward)
+                    }
+                }
             };
             self.assign(id, b.sub(weight, b.mul(rates[group], direction)));
         }

@@ -120,6 +120,7 @@ impl Planner {
             Op::MaxPoolGradient(window) => self.max_pool_gradient(window, x),
             &Op::Gather { ignored } => self.gather(x[0], x[1], ignored, shape),
             &Op::ScatterAdd { ignored } => self.scatter_add(x[0], x[1], ignored, shape),
+            Op::Alignments => return self.alignments(x),
             Op::Scan(scan) => return self.scan(scan, x, &node.outputs),
         };
         vec![view]

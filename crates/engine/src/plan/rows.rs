@@ -1,5 +1,6 @@
-//! Work on the rows of dense tensors: reductions and lookups.
+//! Work on the rows of dense tensors: reductions, lookups and alignments.
 
+use fathomer_kernels::ctc;
 use fathomer_kernels::reduce::Reducer;
 
 use super::Work;
@@ -25,6 +26,13 @@ pub struct Lookup {
     pub width: usize,
     pub count: usize,
     pub ignored: Option<usize>,
+}
+
+/// The padded sizes of a row.
+pub struct Alignments {
+    pub frames: usize,
+    pub classes: usize,
+    pub labels: usize,
 }
 
 impl Planner {
@@ -85,6 +93,18 @@ impl Planner {
         let split = &mut self.steps.last_mut().expect("a step was just added").split;
         split.tasks = split.tasks.min(self.threads);
         out
+    }
+
+    pub fn alignments(&mut self, inputs: &[&View]) -> Vec<View> {
+        let shape = &inputs[0].shape;
+        let work = Alignments { frames: shape[1], classes: shape[2], labels: inputs[2].shape[1] };
+        let reads = inputs.iter().map(|view| self.row_major(view).place()).collect();
+        let outputs = vec![self.temporary(&shape[..1], &[0]), self.temporary(shape, &row_major(3))];
+        let cells = ctc::scratch_len(work.frames, work.labels);
+        self.need_scratch(cells);
+        let writes = outputs.iter().map(View::place).collect();
+        self.step(Work::Alignments(work), reads, writes, (shape[0], 200 * shape[0] * cells));
+        outputs
     }
 
     fn lookup(&mut self, work: Work, inputs: [&View; 2], shape: &[usize]) -> View {

@@ -72,6 +72,38 @@ fn winners(window: &Window, x: &[f64], image: &[usize], output: &[usize]) -> Vec
     indices(output).map(winner).collect()
 }
 
+/// By the series `1/2 + φ(x) Σ x²ⁿ⁺¹ / (1·3·…·(2n + 1))`.
+fn normal_cdf(x: f64) -> f64 {
+    let x = x.clamp(-9.0, 9.0);
+    let terms = (1..300)
+        .scan(x, |term, n| Some(std::mem::replace(term, *term * x * x / f64::from(2 * n + 1))));
+    0.5 + terms.sum::<f64>() * (-x * x / 2.0).exp() / std::f64::consts::TAU.sqrt()
+}
+
+/// Tries every path through the frames.
+fn alignments(x: &[&[f64]], shapes: &[&[usize]]) -> Vec<Numbers> {
+    let (mut losses, mut shares) = (Vec::new(), vec![0.0; x[0].len()]);
+    for row in 0..shapes[0][0] {
+        let labels = &x[2][row * shapes[2][1]..][..x[3][row] as usize];
+        let spells = |path: &Vec<usize>| {
+            let runs = path.chunk_by(|a, b| a == b).map(|run| run[0] as f64);
+            runs.filter(|&class| class != 0.0).eq(labels.iter().copied())
+        };
+        let cells = |path: Vec<usize>| -> Vec<usize> {
+            (0..path.len()).map(|frame| at(shapes[0], &[row, frame, path[frame]])).collect()
+        };
+        let frames = vec![shapes[0][2]; x[1][row] as usize];
+        let paths: Vec<_> = indices(&frames).filter(spells).map(cells).collect();
+        let chance = |path: &Vec<usize>| path.iter().map(|&cell| x[0][cell]).sum::<f64>().exp();
+        let whole: f64 = paths.iter().map(chance).sum();
+        for path in &paths {
+            path.iter().for_each(|&cell| shares[cell] += chance(path) / whole);
+        }
+        losses.push(if paths.is_empty() { 0.0 } else { -whole.ln() });
+    }
+    vec![losses, shares]
+}
+
 fn function(function: Function, x: &[f64]) -> f64 {
     use Function::*;
     match function {
@@ -82,6 +114,9 @@ fn function(function: Function, x: &[f64]) -> f64 {
         ExpMinusOne => x[0].exp_m1(),
         Log => x[0].ln(),
         Softplus => x[0].exp().ln_1p(),
+        NormalCdf => normal_cdf(x[0]),
+        AtLeast => x[0].max(x[1]),
+        AtMost => x[0].min(x[1]),
         Sqrt => x[0].sqrt(),
         Negate => -x[0],
         ToFloat => x[0],
@@ -244,6 +279,7 @@ impl Interpreter<'_> {
                     }
                 }
             }
+            Op::Alignments => return alignments(x, shapes),
             Op::Scan(scan) => return self.scan(scan, x),
         }
         vec![y]

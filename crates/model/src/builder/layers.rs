@@ -94,7 +94,13 @@ impl Builder {
     }
 
     /// Makes the four weights of one direction of a cell.
-    fn cell_weights(&self, name: &str, suffix: &str, cell: Cell, sizes: [usize; 2]) -> [Var<'_>; 4] {
+    fn cell_weights(
+        &self,
+        name: &str,
+        suffix: &str,
+        cell: Cell,
+        sizes: [usize; 2],
+    ) -> [Var<'_>; 4] {
         let [features, width] = sizes;
         let rows = cell.gates() * width;
         let parts: [(&str, &[usize]); 4] = [
@@ -159,7 +165,11 @@ impl<'b> Var<'b> {
 
     pub fn layer_norm(self, name: &str, epsilon: f64) -> Self {
         let state = [("weight", 1.0), ("bias", 0.0)].map(|(part, value)| {
-            self.builder.parameter(&format!("{name}.{part}"), &[self.width()], Init::Constant(value))
+            self.builder.parameter(
+                &format!("{name}.{part}"),
+                &[self.width()],
+                Init::Constant(value),
+            )
         });
         self.named(Layer::LayerNorm { epsilon }, name, &state)[0]
     }
@@ -218,7 +228,12 @@ impl<'b> Var<'b> {
     ) -> Vec<Self> {
         let mut inputs = Vec::new();
         for suffix in &["_l0", "_l0_reverse"][..layer.directions()] {
-            inputs.extend(self.builder.cell_weights(name, suffix, layer.cell, [self.size(2), width]));
+            inputs.extend(self.builder.cell_weights(
+                name,
+                suffix,
+                layer.cell,
+                [self.size(2), width],
+            ));
         }
         inputs.extend(lengths);
         self.builder.refuse_in_loop(name);

@@ -3,7 +3,9 @@
 use std::ops;
 
 use super::Builder;
-use crate::{Binary, DType, Dim, Layer, LocalResponse, Reduction, Type, Unary, Value, Window, typing};
+use crate::{
+    Binary, DType, Dim, Layer, LocalResponse, Reduction, Type, Unary, Value, Window, typing,
+};
 
 #[derive(Clone, Copy)]
 pub struct Var<'b> {

@@ -48,7 +48,12 @@ impl Stages<'_> {
     }
 
     /// A whole network with the 7×7 stem: its features and logits.
-    pub fn network<'b>(&self, b: &'b Builder, images: Var<'b>, classes: usize) -> (Var<'b>, Var<'b>) {
+    pub fn network<'b>(
+        &self,
+        b: &'b Builder,
+        images: Var<'b>,
+        classes: usize,
+    ) -> (Var<'b>, Var<'b>) {
         head(b, self.apply(b, stem(b, images, conv(7, self.width).stride(2))), classes)
     }
 

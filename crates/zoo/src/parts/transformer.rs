@@ -12,7 +12,12 @@ pub fn attend<'b>(parts: [Var<'b>; 3], seen: Seen<'b>) -> Var<'b> {
     let [query, key, value] = parts.map(|part| {
         part.reshape(shape![BATCH, LENGTH, HEADS, WIDTH / HEADS]).permute(&[0, 2, 1, 3])
     });
-    let heads = query.label("query").attend("attention", [key.label("key"), value.label("value")], seen, DROPOUT);
+    let heads = query.label("query").attend(
+        "attention",
+        [key.label("key"), value.label("value")],
+        seen,
+        DROPOUT,
+    );
     heads.permute(&[0, 2, 1, 3]).reshape(shape![BATCH, LENGTH, WIDTH])
 }
 

@@ -16,7 +16,8 @@ pub fn filters(images: &Tensor) -> Tensor {
     let (values, vectors) = eigen(second_moments(images));
     let mut order: Vec<usize> = (0..SIZE).collect();
     order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
-    let scaled = order.iter().flat_map(|&i| vectors[i].map(|x| (x / (values[i] + EPSILON).sqrt()) as f32));
+    let scaled =
+        order.iter().flat_map(|&i| vectors[i].map(|x| (x / (values[i] + EPSILON).sqrt()) as f32));
     Tensor::f32([FILTERS, 3, 2, 2], scaled.clone().chain(scaled.map(|x| -x)).collect())
 }
 
@@ -76,7 +77,8 @@ mod tests {
         assert!(moments[0][1] > 0.8 * moments[0][0]);
         for (i, a) in filters.chunks(SIZE).enumerate().take(SIZE) {
             for (j, b) in filters.chunks(SIZE).enumerate().take(SIZE) {
-                let terms = (0..SIZE * SIZE).map(|k| a[k / SIZE] * moments[k / SIZE][k % SIZE] * b[k % SIZE]);
+                let terms = (0..SIZE * SIZE)
+                    .map(|k| a[k / SIZE] * moments[k / SIZE][k % SIZE] * b[k % SIZE]);
                 assert!((terms.sum::<f64>() - f64::from(i == j)).abs() < 0.01, "{i} {j}");
             }
         }

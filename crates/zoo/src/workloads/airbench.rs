@@ -30,7 +30,10 @@ pub(crate) const WORKLOAD: Workload = Workload {
     build,
     goal: Goal {
         schedule,
-        lookahead: Some(Lookahead { every: 5, keep: |progress| 0.95_f64.powi(5) * progress.powi(3) }),
+        lookahead: Some(Lookahead {
+            every: 5,
+            keep: |progress| 0.95_f64.powi(5) * progress.powi(3),
+        }),
         views: Views::MirroredAndShifted,
         ..Goal::new(Metric::Top1, Some(0.94), Length::Epochs(EPOCHS), 10)
     },

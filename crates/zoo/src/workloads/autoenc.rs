@@ -9,7 +9,13 @@ use crate::{Goal, Length, Recipe, Workload};
 const PIXELS: usize = 28 * 28;
 const HIDDEN: usize = 500;
 const LATENT: usize = 20;
-const MNIST: Images = Images { usual: ImageSet::Mnist, side: 28, resize: 28, normalise: None, augment: Augment::NONE };
+const MNIST: Images = Images {
+    usual: ImageSet::Mnist,
+    side: 28,
+    resize: 28,
+    normalise: None,
+    augment: Augment::NONE,
+};
 
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "autoenc",

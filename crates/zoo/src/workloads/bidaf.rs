@@ -47,7 +47,10 @@ fn build(b: &Builder, _: &Recipe, data: Facts) {
     let question = b.shared(|| read(b, data, "question", QUESTION));
     let aware = b.block("attention", "AttentionFlow", || flow(b, context, question)).label("aware");
     let model = |x, name: &str| both_ways(name, x, context.lengths);
-    let modelled = model(model(aware.dropout("dropout1", DROPOUT), "model1").dropout("dropout2", DROPOUT), "model2");
+    let modelled = model(
+        model(aware.dropout("dropout1", DROPOUT), "model1").dropout("dropout2", DROPOUT),
+        "model2",
+    );
     let ending = model(modelled.dropout("dropout3", DROPOUT), "model3");
     let [start_logits, end_logits] = [("start", modelled), ("end", ending)].map(|(name, x)| {
         let x = aware.concat(&[x], 2).dropout(&format!("{name}_dropout"), DROPOUT);
@@ -109,7 +112,8 @@ fn flow<'b>(b: &'b Builder, context: Text<'b>, question: Text<'b>) -> Var<'b> {
     let similarity = (c * product).matmul(q.permute(&[0, 2, 1]))
         + c.linear_no_bias("of_context", 1)
         + q.linear_no_bias("of_question", 1).permute(&[0, 2, 1]);
-    let similarity = question.is_word.unsqueeze(1).choose(similarity, HIDDEN_SCORE).label("similarity");
+    let similarity =
+        question.is_word.unsqueeze(1).choose(similarity, HIDDEN_SCORE).label("similarity");
     let asked = similarity.softmax(2).matmul(q).label("asked");
     let salience = context.is_word.choose(similarity.maximum(2), HIDDEN_SCORE).softmax(1);
     let summary = salience.unsqueeze(1).matmul(c).label("summary");

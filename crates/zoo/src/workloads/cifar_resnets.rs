@@ -19,9 +19,14 @@ pub(crate) const RESNET20: Workload = Workload {
     knobs: &[Knob::word(STOCHASTIC, "skips blocks at random in training", &["off", "on"])],
     source: |_| Source::Images(images::CIFAR),
     build: |b, recipe, data| build(b, recipe, data, Block::Basic, 3),
-    goal: Goal::new(Metric::Top1, Some(0.94), Length::Epochs(EPOCHS), 181).scheduled(|_, progress| {
-        schedule::stairs(&[(0.0, 0.1), (1.0, 1.0), (91.0, 0.1), (136.0, 0.01)], progress * EPOCHS)
-    }),
+    goal: Goal::new(Metric::Top1, Some(0.94), Length::Epochs(EPOCHS), 181).scheduled(
+        |_, progress| {
+            schedule::stairs(
+                &[(0.0, 0.1), (1.0, 1.0), (91.0, 0.1), (136.0, 0.01)],
+                progress * EPOCHS,
+            )
+        },
+    ),
     pretrained: None,
     prepare: None,
 };

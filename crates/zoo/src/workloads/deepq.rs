@@ -75,7 +75,8 @@ fn rms_prop(rate: f64, epsilon: f64) -> Optimiser {
 }
 
 fn build(b: &Builder, data: Facts, network: Network, optimiser: Optimiser) {
-    let screens = |name| b.input(name, DType::F32, shape![BATCH, Game::FRAMES, network.side, network.side]);
+    let screens =
+        |name| b.input(name, DType::F32, shape![BATCH, Game::FRAMES, network.side, network.side]);
     let (states, next_states) = (screens("states"), screens("next_states"));
     let values = network.values(b, "online", states, data.classes).label("values");
     b.entry(INFER, &[("values", values)]);
@@ -89,7 +90,8 @@ fn build(b: &Builder, data: Facts, network: Network, optimiser: Optimiser) {
     let taken = is_taken.choose(values, 0.0).sum(&[1]).label("taken");
     b.train(&[("values", values)], taken.huber(expected), optimiser);
 
-    let copies: Vec<_> = b.state_within("target").into_iter().zip(b.state_within("online")).collect();
+    let copies: Vec<_> =
+        b.state_within("target").into_iter().zip(b.state_within("online")).collect();
     b.assign(SYNC_TARGET, &copies);
 }
 
@@ -97,7 +99,9 @@ impl Network {
     fn values<'b>(self, b: &'b Builder, name: &str, mut x: Var<'b>, actions: usize) -> Var<'b> {
         b.block(name, "QNetwork", || {
             for (n, [size, stride, filters]) in (1..).zip(self.layers) {
-                x = x.conv(&format!("conv{n}"), Conv::same(size, filters).stride(stride).padding(0)).relu();
+                x = x
+                    .conv(&format!("conv{n}"), Conv::same(size, filters).stride(stride).padding(0))
+                    .relu();
             }
             x.flatten().linear("fc1", self.hidden).relu().linear("fc2", actions)
         })

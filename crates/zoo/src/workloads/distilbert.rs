@@ -38,10 +38,16 @@ pub(crate) const WORKLOAD: Workload = Workload {
     knobs: &[Knob::dimension(LENGTH, "tokens of a window", 384, 200..=POSITIONS)],
     source: |recipe| {
         let length = recipe.number(LENGTH);
-        Source::SquadTokens(Tokens { repository: REPOSITORY, tokenizer: None, vocabulary: 28_996, length })
+        Source::SquadTokens(Tokens {
+            repository: REPOSITORY,
+            tokenizer: None,
+            vocabulary: 28_996,
+            length,
+        })
     },
     build,
-    goal: Goal::new(Metric::F1, Some(0.75), Length::Epochs(2.0), 8).scheduled(schedule::warm_then_linear),
+    goal: Goal::new(Metric::F1, Some(0.75), Length::Epochs(2.0), 8)
+        .scheduled(schedule::warm_then_linear),
     pretrained: Some(Pretrained {
         repository: Some(REPOSITORY),
         adapt: |weights| transformer::renamed(weights, NAMES),

@@ -39,7 +39,8 @@ pub(crate) const WORKLOAD: Workload = Workload {
         Source::Text(Tokens { repository: REPOSITORY, tokenizer: None, vocabulary: 50_257, length })
     },
     build,
-    goal: Goal::new(Metric::Perplexity, None, Length::Epochs(1.0), 4).scheduled(schedule::warm_then_linear),
+    goal: Goal::new(Metric::Perplexity, None, Length::Epochs(1.0), 4)
+        .scheduled(schedule::warm_then_linear),
     pretrained: Some(Pretrained { repository: Some(REPOSITORY), adapt, head: None }),
     prepare: None,
 };

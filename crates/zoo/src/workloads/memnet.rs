@@ -22,9 +22,11 @@ pub(crate) const WORKLOAD: Workload = Workload {
     knobs: &[Knob::number("task", "the bAbI task", 1, 1..=20)],
     source: |recipe| Source::Babi { task: recipe.number("task") as u8, memories: MEMORIES },
     build,
-    goal: Goal::new(Metric::Top1, Some(0.99), Length::Epochs(100.0), 100).scheduled(|_, progress| {
-        schedule::stairs(&[(0.0, 1.0), (0.25, 0.5), (0.5, 0.25), (0.75, 0.125)], progress)
-    }),
+    goal: Goal::new(Metric::Top1, Some(0.99), Length::Epochs(100.0), 100).scheduled(
+        |_, progress| {
+            schedule::stairs(&[(0.0, 1.0), (0.25, 0.5), (0.5, 0.25), (0.75, 0.125)], progress)
+        },
+    ),
     pretrained: None,
     prepare: None,
 };

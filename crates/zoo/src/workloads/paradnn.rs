@@ -19,7 +19,10 @@ pub(crate) const FC: Workload = Workload {
         Knob::number("classes", "outputs", 200, 2..=100_000),
     ],
     source: |recipe| {
-        Source::Random(Random::Features { width: recipe.number("input"), classes: recipe.number("classes") })
+        Source::Random(Random::Features {
+            width: recipe.number("input"),
+            classes: recipe.number("classes"),
+        })
     },
     build: dense,
     goal: Goal::new(Metric::Top1, None, Length::Epochs(10.0), 10),
@@ -39,7 +42,10 @@ pub(crate) const CNN: Workload = Workload {
         Knob::word("cell", "the kind of block", &["basic", "bottleneck"]),
     ],
     source: |recipe| {
-        Source::Random(Random::Images { side: recipe.number("input"), classes: recipe.number("classes") })
+        Source::Random(Random::Images {
+            side: recipe.number("input"),
+            classes: recipe.number("classes"),
+        })
     },
     build: convolutional,
     ..FC
@@ -57,7 +63,10 @@ pub(crate) const RNN: Workload = Workload {
         Knob::word("cell", "the kind of layer", &["lstm", "gru", "rnn"]),
     ],
     source: |recipe| {
-        Source::Random(Random::Tokens { length: recipe.number("input"), vocabulary: recipe.number("classes") })
+        Source::Random(Random::Tokens {
+            length: recipe.number("input"),
+            vocabulary: recipe.number("classes"),
+        })
     },
     build: recurrent,
     ..FC
@@ -71,7 +80,9 @@ fn dense(b: &Builder, recipe: &Recipe, data: Facts) {
     b.initialise(Weights::He(Fan::In));
     let mut x = b.input("features", DType::F32, shape![BATCH, recipe.number("input")]);
     for index in 0..recipe.number("depth") {
-        x = b.block(&format!("layers.{index}"), "Layer", || x.linear("fc", recipe.number("width")).relu());
+        x = b.block(&format!("layers.{index}"), "Layer", || {
+            x.linear("fc", recipe.number("width")).relu()
+        });
     }
     b.initialise(Weights::FanIn);
     classify(b, x.linear("fc", data.classes), optimiser());
@@ -96,7 +107,9 @@ fn recurrent(b: &Builder, recipe: &Recipe, data: Facts) {
     let tokens = b.input("tokens", DType::I64, shape![BATCH, recipe.number("input")]);
     let (mut x, _) = tokens.embed("embedding", [data.vocabulary, width], None);
     for index in 1..depth {
-        x = b.block(&format!("layers.{}", index - 1), "Layer", || x.recurrent("rnn", cell, width, false, None).0);
+        x = b.block(&format!("layers.{}", index - 1), "Layer", || {
+            x.recurrent("rnn", cell, width, false, None).0
+        });
     }
     let (_, last) = x.recurrent("rnn", cell, width, false, None);
     classify(b, last.linear("fc", data.classes), optimiser());

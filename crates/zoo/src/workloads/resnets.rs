@@ -36,7 +36,9 @@ pub(crate) const RESNET152: Workload = Workload {
     name: "resnet152",
     summary: "ResNet-152 on ImageNet",
     suites: &["dawnbench"],
-    build: |b, recipe, data| build(b, recipe, data, Stages::usual(Block::Bottleneck, &[3, 8, 36, 3])),
+    build: |b, recipe, data| {
+        build(b, recipe, data, Stages::usual(Block::Bottleneck, &[3, 8, 36, 3]))
+    },
     ..RESNET50
 };
 

@@ -23,9 +23,8 @@ pub(crate) const WORKLOAD: Workload = Workload {
     knobs: &knobs(20, 25),
     source: |recipe| pairs(recipe, 40_000),
     build: |b, _, data| build(b, data, [3, 256], Optimiser::sgd(0.5, 0.0).clip_norm(5.0)),
-    goal: Goal::new(Metric::Bleu, None, Length::Epochs(8.0), 16).scheduled(|_, progress| {
-        0.5_f64.powf((progress * 16.0 - 9.0).floor().max(0.0))
-    }),
+    goal: Goal::new(Metric::Bleu, None, Length::Epochs(8.0), 16)
+        .scheduled(|_, progress| 0.5_f64.powf((progress * 16.0 - 9.0).floor().max(0.0))),
     pretrained: None,
     prepare: None,
 };
@@ -81,7 +80,11 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
             (x, last) = x.lstm(&format!("lstm{layer}"), width, Some(lengths));
             state.extend(last);
         }
-        Memory { values: x.label("memory"), keys: x.linear_no_bias("keys", width).label("keys"), is_word }
+        Memory {
+            values: x.label("memory"),
+            keys: x.linear_no_bias("keys", width).label("keys"),
+            is_word,
+        }
     });
 
     let previous = b.input("previous", DType::I64, shape![BATCH, TARGET]);
@@ -101,7 +104,8 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
     b.entry(ENCODE, &names().zip(state).chain(read).collect::<Vec<_>>());
 
     let [values, keys] = read.map(|(name, like)| b.input(name, DType::F32, like.ty().shape));
-    let state: Vec<_> = names().map(|name| b.input(name, DType::F32, shape![BATCH, width])).collect();
+    let state: Vec<_> =
+        names().map(|name| b.input(name, DType::F32, shape![BATCH, width])).collect();
     let word = table.lookup(b.input("token", DType::I64, shape![BATCH]));
     let next = b.shared(|| decode(b, word, &state, Memory { values, keys, is_word }));
     let token = (next[state.len()].linear_with(weight) + bias).arg_max(1);
@@ -109,7 +113,12 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
 }
 
 /// The next state, and then the step's output.
-fn decode<'b>(b: &'b Builder, word: Var<'b>, state: &[Var<'b>], memory: Memory<'b>) -> Vec<Var<'b>> {
+fn decode<'b>(
+    b: &'b Builder,
+    word: Var<'b>,
+    state: &[Var<'b>],
+    memory: Memory<'b>,
+) -> Vec<Var<'b>> {
     b.block("decoder", "Decoder", || {
         let width = word.width();
         let mut x = word.concat(&state[..1], 1).linear("merge", width);
@@ -120,7 +129,8 @@ fn decode<'b>(b: &'b Builder, word: Var<'b>, state: &[Var<'b>], memory: Memory<'
             x = h;
         }
         let query = cells[0].concat(&cells[1..], 1).linear("query", width).label("query");
-        let scores = (memory.keys + query.unsqueeze(1)).tanh().linear_no_bias("score", 1).squeeze(2);
+        let scores =
+            (memory.keys + query.unsqueeze(1)).tanh().linear_no_bias("score", 1).squeeze(2);
         let attention = memory.is_word.choose(scores, HIDDEN_SCORE).softmax(1).label("attention");
         let context = attention.unsqueeze(1).matmul(memory.values).squeeze(1).label("context");
         let output = x.concat(&[context], 1).linear("output", width).label("output");
@@ -138,8 +148,10 @@ fn sampled_loss<'b>(b: &'b Builder, outputs: Var<'b>, weight: Var<'b>, bias: Var
         ids.rows_of(bias.unsqueeze(1)).squeeze(1) - ((rank + 2.0) / (rank + 1.0)).log().log()
     };
     let outputs = outputs.merge_rows().label("outputs");
-    let right = ((outputs * target.rows_of(weight)).sum(&[1]) + corrected_bias(target)).label("right");
-    let drawn = (outputs.linear_with(samples.rows_of(weight)) + corrected_bias(samples)).label("drawn");
+    let right =
+        ((outputs * target.rows_of(weight)).sum(&[1]) + corrected_bias(target)).label("right");
+    let drawn =
+        (outputs.linear_with(samples.rows_of(weight)) + corrected_bias(samples)).label("drawn");
     let is_right = target.unsqueeze(1).equals(samples).cast(DType::F32);
     let logits = right.unsqueeze(1).concat(&[drawn + is_right * HIDDEN_SCORE], 1);
     let labels = target.equals(Parallel::PADDING as f64).cast(DType::I64) * IGNORED as f64;

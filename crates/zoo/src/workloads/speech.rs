@@ -47,7 +47,8 @@ const fn knobs(features: &'static [&'static str], frames: usize, characters: usi
 }
 
 fn clips(recipe: &Recipe, sample_rate: u32, context: usize) -> Speech {
-    let features = if recipe.text(FEATURES) == "mfcc" { Features::Mfcc } else { Features::Spectrogram };
+    let features =
+        if recipe.text(FEATURES) == "mfcc" { Features::Mfcc } else { Features::Spectrogram };
     let (length, characters) = (recipe.number(LENGTH), recipe.number(CHARACTERS));
     Speech { sample_rate, features, context, length, characters }
 }
