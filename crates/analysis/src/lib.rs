@@ -10,4 +10,4 @@ pub use comparison::{Comparison, comparisons, lineups};
 pub use interval::{Interval, t_interval_95};
 pub use quantile::{median, quantile};
 pub use speedup::{SAME_WITHIN, Speedup, Verdict, speedup};
-pub use summary::{median_over_rounds, round_median_ms, summarise, turn_median_ms};
+pub use summary::{at_target, median_over_rounds, round_median_ms, summarise, turn_median_ms};

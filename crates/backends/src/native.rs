@@ -6,7 +6,7 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use crate::channel::Channel;
-use crate::protocol::{Hello, Job, Reply, Request, VERSION};
+use crate::protocol::{CALL_REQUESTS, Hello, Job, Reply, Request, VERSION};
 use job::Loaded;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -29,6 +29,7 @@ fn converse() -> std::io::Result<()> {
         name: "native".to_owned(),
         versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
         jobs: vec!["model".to_owned()],
+        requests: CALL_REQUESTS.map(str::to_owned).into(),
         devices: vec!["cpu".to_owned()],
         precisions: vec!["f32".to_owned()],
         ..Hello::default()
@@ -54,5 +55,8 @@ fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
         (Request::Steps(request), Some(job)) => job.steps(&request),
         (Request::Draw(request), Some(job)) => job.draw(&request),
         (Request::Time(request), Some(job)) => job.time(request),
+        (Request::Call(request), Some(job)) => job.call(&request),
+        (Request::Save { out }, Some(job)) => job.save(&out),
+        (Request::Restore { state }, Some(job)) => job.restore(&state),
     }
 }

@@ -24,7 +24,19 @@ pub enum Request {
     Steps(Steps),
     Draw(Draw),
     Time(Time),
+    Call(Call),
+    /// Writes the weights and the optimiser's slots, under the model's names.
+    Save {
+        out: PathBuf,
+    },
+    /// Sets those of them that the file holds.
+    Restore {
+        state: PathBuf,
+    },
 }
+
+/// What a worker must declare to be trained or scored.
+pub const CALL_REQUESTS: [&str; 3] = ["call", "save", "restore"];
 
 /// Worker to Fathomer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +45,7 @@ pub enum Reply {
     /// Sent once, unasked, at the start.
     Hello(Hello),
     Loaded(Loaded),
-    /// Answers `inspect`, `update` and `draw`.
+    /// Answers `inspect`, `update`, `draw`, `save` and `restore`.
     Done,
     /// Answers `steps`: a loss for each step, or none if the entry has no loss.
     Stepped {
@@ -41,6 +53,7 @@ pub enum Reply {
         losses: Vec<Number>,
     },
     Timed(Timed),
+    Called(Called),
     /// The request is sound, but this backend cannot do it.
     Unsupported {
         reason: String,
@@ -59,6 +72,9 @@ pub struct Hello {
     pub versions: BTreeMap<String, String>,
     /// The kinds of [`Job`] that it takes.
     pub jobs: Vec<String>,
+    /// Those of [`CALL_REQUESTS`] that it answers.
+    #[serde(default)]
+    pub requests: Vec<String>,
     pub devices: Vec<String>,
     pub precisions: Vec<String>,
     /// The framework whose generated source it runs, if any.
@@ -106,6 +122,16 @@ pub struct ModelJob {
     pub cache: PathBuf,
     /// The entry's random layers, in the order in which they run.
     pub random_layers: Vec<RandomLayer>,
+    /// What a [`Call`] may name. One that trains is here only if it is the job's own.
+    #[serde(default)]
+    pub entries: BTreeMap<String, Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub trains: bool,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +229,28 @@ pub struct Timed {
     pub device_memory_bytes: Option<u64>,
 }
 
+/// One call of an entry point, on state that carries on from call to call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub entry: String,
+    /// Tensors by input name. Their shapes give the symbolic dimensions.
+    pub inputs: PathBuf,
+    /// With the job's seed, this alone decides the call's random draws.
+    pub step: u64,
+    /// By parameter group. A group that is left out keeps its rate.
+    pub learning_rates: BTreeMap<String, f64>,
+    /// For `output/NAME`, if the entry does not train.
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Called {
+    /// Timed as a step is.
+    pub seconds: f64,
+    #[serde(default)]
+    pub loss: Option<Number>,
+}
+
 /// A float that may be non-finite, which JSON spells `"nan"`, `"inf"` or `"-inf"`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Number(pub f64);
@@ -254,7 +302,7 @@ mod tests {
                 examples += 1;
             }
         }
-        assert!(examples >= 13);
+        assert!(examples >= 17);
     }
 
     #[test]

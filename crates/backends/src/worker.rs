@@ -3,11 +3,12 @@
 mod link;
 mod log;
 
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use crate::Contender;
 use crate::protocol::{
-    self, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed, Update,
+    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed, Update,
 };
 use link::Link;
 
@@ -137,7 +138,7 @@ impl Worker {
             Duration::try_from_secs_f64(TURN_GRACE_SECONDS + 10.0 * expected)
                 .unwrap_or(Duration::MAX)
         });
-        let asked = std::time::Instant::now();
+        let asked = Instant::now();
         let timed = match self.ask(&Request::Time(request), deadline, phase)? {
             Reply::Timed(timed) => timed,
             other => return Err(refusal(&mut self.link, other, "timed", phase)),
@@ -156,6 +157,37 @@ impl Worker {
         self.slowest_step =
             timed.step_seconds.iter().copied().chain(self.slowest_step).reduce(f64::max);
         Ok(timed)
+    }
+
+    /// Gives a positive time, and a finite loss if there is one.
+    pub fn call(&mut self, request: Call) -> Result<Called, Fault> {
+        let phase = &format!("running `{}`", request.entry);
+        let asked = Instant::now();
+        let called = match self.ask(&Request::Call(request), self.work_deadline, phase)? {
+            Reply::Called(called) => called,
+            other => return Err(refusal(&mut self.link, other, "called", phase)),
+        };
+        let once = Time { min_seconds: 0.0, min_steps: 1, max_steps: 1 };
+        if let Some(cause) = implausible(&once, &[called.seconds], asked.elapsed()) {
+            return Err(self.link.broke_protocol(phase, &cause));
+        }
+        match called.loss.filter(|loss| !loss.0.is_finite()) {
+            Some(loss) => Err(self.fault(FaultKind::Diverged, format!("the loss became {}", loss.0))),
+            None => Ok(called),
+        }
+    }
+
+    pub fn save(&mut self, out: PathBuf) -> Result<(), Fault> {
+        self.command(&Request::Save { out }, "saving its state")
+    }
+
+    pub fn restore(&mut self, state: PathBuf) -> Result<(), Fault> {
+        self.command(&Request::Restore { state }, "restoring its state")
+    }
+
+    /// Ends the worker, for something that its caller found wrong.
+    pub fn fault(&mut self, kind: FaultKind, message: String) -> Fault {
+        self.link.fault(kind, message)
     }
 
     /// Stops the whole process group, and returns once none of its threads can run.

@@ -7,7 +7,7 @@ use crate::columns::Column;
 use crate::file::{File, for_each_word};
 use crate::layout::{Files, Layout};
 use crate::samples::Opened;
-use crate::{DataError, Facts, Split};
+use crate::{DataError, Facts, Kind, Split, Survey};
 
 /// The longest published sentence has 11 words.
 const MAX_WORDS: usize = 100;
@@ -56,6 +56,32 @@ pub(crate) fn open(
     let size = if questions(&train) == 10_000 { "-10k" } else { "" };
     let columns = encoder.columns(stories, memories);
     Ok(Opened::new(format!("babi-qa{task}{size}"), encoder.facts(), columns).encoding(&encoder.vocabulary))
+}
+
+pub(crate) fn survey(path: &Path) -> Option<Survey> {
+    let found = LAYOUT.read(path, &|_, _| true);
+    if found.as_ref().is_err_and(|e| e.is_absent() || matches!(e, DataError::Crowded { .. })) {
+        return None;
+    }
+    let mut survey = Survey::new(Kind::Babi, path);
+    let Some(Files { root, mut files }) = survey.sound(found) else { return Some(survey) };
+    let mut tasks = Vec::new();
+    for task in 1..=20 {
+        let prefix = format!("qa{task}_");
+        let of_task = files.extract_if(.., |file| file.name().to_lowercase().starts_with(&prefix));
+        let found = Files { root: root.clone(), files: of_task.collect() };
+        if found.files.is_empty() {
+            continue;
+        }
+        tasks.push(task.to_string());
+        for split in ["train", "test"] {
+            let stories = split_file(&found, &prefix, &format!("_{split}.txt")).and_then(parse);
+            let sound = survey.sound(stories).map_or(0, |stories| questions(&stories));
+            survey.count(Some(split), sound);
+        }
+    }
+    survey.notes.push(format!("The tasks here are {}.", tasks.join(", ")));
+    (!tasks.is_empty()).then_some(Survey { path: root, ..survey })
 }
 
 fn questions(stories: &[Story]) -> usize {

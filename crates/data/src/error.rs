@@ -10,6 +10,9 @@ pub enum DataError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("found no {dataset} in {}; give the path of {expected}", path.display())]
     NotFound { dataset: &'static str, path: PathBuf, expected: &'static str },
+    #[error("found no {dataset} in the first {files} files of {}; give the path of the dataset \
+        itself", path.display())]
+    Crowded { dataset: &'static str, path: PathBuf, files: usize },
     #[error("{} and {} could both be meant; give the path of one, or remove the other",
         first.display(), second.display())]
     Ambiguous { first: PathBuf, second: PathBuf },

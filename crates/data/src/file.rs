@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs::WINDOWS_1252;
 use flate2::bufread::MultiGzDecoder;
 use unicode_normalization::UnicodeNormalization;
 
@@ -11,6 +12,8 @@ use crate::DataError;
 
 /// The most bytes read for one split, after decompression.
 const MAX_BYTES: u64 = 1 << 30;
+/// How a gzip stream starts.
+pub(crate) const GZIP: &[u8] = &[0x1f, 0x8b, 0x08];
 
 pub(crate) struct File {
     /// For a member of an archive, the archive's path and then the member's.
@@ -45,7 +48,7 @@ impl Reader {
 /// Goes by content, as browsers unpack `.gz` files without renaming them.
 pub(crate) fn decompressed<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut stream = BufReader::new(stream);
-    Ok(match stream.fill_buf()?.starts_with(&[0x1f, 0x8b, 0x08]) {
+    Ok(match stream.fill_buf()?.starts_with(GZIP) {
         true => Box::new(MultiGzDecoder::new(stream)),
         false => Box::new(stream),
     })
@@ -81,14 +84,14 @@ impl File {
         DataError::damaged(&self.path, cause)
     }
 
-    /// The content as composed text, from UTF-8, UTF-16 or Latin-1. Byte-order marks stay.
+    /// The content as composed text, from UTF-8, UTF-16 or Windows-1252. Byte-order marks stay.
     pub fn text(&self) -> Result<Cow<'_, str>, DataError> {
         let text = match self.bytes[..] {
             [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => self.utf16(u16::from_le_bytes)?,
             [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => self.utf16(u16::from_be_bytes)?,
             _ => match str::from_utf8(&self.bytes) {
                 Ok(text) => text.into(),
-                Err(_) => self.bytes.iter().map(|&byte| char::from(byte)).collect(),
+                Err(_) => WINDOWS_1252.decode_without_bom_handling(&self.bytes).0,
             },
         };
         if text.contains('\0') {
@@ -112,7 +115,7 @@ pub(crate) fn for_each_word(text: &str, mut each: impl FnMut(&str)) {
     for letter in text.chars().chain([' ']) {
         match letter {
             'a'..='z' | 'A'..='Z' | '0'..='9' => word.push(letter.to_ascii_lowercase()),
-            // U+0092 is Windows' curly apostrophe, read as Latin-1.
+            // U+0092 is Windows' curly apostrophe, in text that was once misread as Latin-1.
             '\'' | '\u{2019}' | '\u{92}' => word.push('\''),
             _ if !letter.is_ascii() && letter.is_alphanumeric() => {
                 word.extend(letter.to_lowercase());

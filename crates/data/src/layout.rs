@@ -1,10 +1,12 @@
 //! Finds a dataset's files from a path at, above or inside it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::DataError;
+use crate::archive::{self, Archive};
 use crate::file::{File, Reader};
-use crate::{DataError, archive};
 
 /// How many folders below the given path a dataset may lie.
 const MAX_DEPTH: usize = 4;
@@ -54,7 +56,7 @@ impl Layout {
         let place = self.locate(path)?;
         let mut found = match place.is_dir() {
             true => self.read_folder(place, needed)?,
-            false => archive::read(&place, self, needed)?,
+            false => self.read_archive(&place, needed)?,
         };
         found.files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         Ok(found)
@@ -72,14 +74,12 @@ impl Layout {
 
     /// The place in `names` of a folder or archive.
     pub fn rank(&self, path: &Path) -> Option<usize> {
-        let name = lower_name(path);
-        let stem = archive::stem(&name).unwrap_or(&name);
-        let plain: String = stem.chars().filter(char::is_ascii_alphanumeric).collect();
+        let plain = plain_name(path);
         self.names.iter().position(|&name| name == plain)
     }
 
     /// The dataset's root folder, or its archive.
-    fn locate(&self, path: &Path) -> Result<PathBuf, DataError> {
+    pub fn locate(&self, path: &Path) -> Result<PathBuf, DataError> {
         let kind = fs::metadata(path).map_err(|e| DataError::unreadable(path, e))?;
         if kind.is_file() && self.owned_name(path).is_none() {
             return Ok(path.to_owned());
@@ -130,6 +130,38 @@ impl Layout {
             }
         }
         Ok(Files { root, files })
+    }
+
+    fn read_archive(&self, path: &Path, needed: Needed<'_>) -> Result<Files, DataError> {
+        let mut reader = Reader::new();
+        let mut roots = BTreeMap::<_, Vec<_>>::new();
+        Archive::open(path)?.ok_or_else(|| self.not_found(path))?.for_each(&mut |member| {
+            let folder = member.path.parent().unwrap_or(Path::new(""));
+            let place = |own: &&'static str| Some((root_of(folder, Path::new(own))?, *own));
+            if let Some(name) = self.owned_name(&member.path)
+                && let Some((root, own)) = self.folders.iter().find_map(place)
+            {
+                let files = roots.entry(root.to_owned()).or_default();
+                if needed(own, &name) {
+                    files.push(reader.read(path.join(&member.path), member.content)?);
+                }
+            }
+            Ok(())
+        })?;
+        let rank = |root: &Path| {
+            let ranks = root.ancestors().filter_map(|folder| self.rank(folder));
+            ranks.min().unwrap_or(usize::MAX)
+        };
+        let mut roots: Vec<_> = roots.into_iter().collect();
+        roots.sort_by_key(|(root, _)| rank(root));
+        if let [(first, _), (second, _), ..] = &roots[..]
+            && rank(first) == rank(second)
+        {
+            let cause = format!("it holds both {} and {}", first.display(), second.display());
+            return Err(DataError::invalid(path, cause, "unpack it and give the path of one"));
+        }
+        let (root, files) = roots.into_iter().next().ok_or_else(|| self.not_found(path))?;
+        Ok(Files { root: path.join(root), files })
     }
 }
 
@@ -184,8 +216,8 @@ impl Search<'_> {
         let mut paths = Vec::new();
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             self.entries_left = self.entries_left.checked_sub(1).ok_or_else(|| {
-                let cause = format!("no {} in its first {MAX_ENTRIES} files", self.layout.dataset);
-                DataError::invalid(self.start, cause, "give the path of the dataset itself")
+                let (dataset, path) = (self.layout.dataset, self.start.to_owned());
+                DataError::Crowded { dataset, path, files: MAX_ENTRIES }
             })?;
             let path = entry.path();
             let name = lower_name(&path);
@@ -204,10 +236,32 @@ pub(crate) fn root_of<'a>(folder: &'a Path, own: &Path) -> Option<&'a Path> {
     folder.ends_with(own).then(|| folder.ancestors().nth(own.components().count()))?
 }
 
+/// Whether a file or folder is one that systems and editors leave behind.
 pub(crate) fn is_litter(name: &str) -> bool {
-    name.starts_with(['.', '#', '~']) || name.eq_ignore_ascii_case("__macosx")
+    const NAMES: [&str; 10] = [
+        "__MACOSX",
+        "Icon\r",
+        "Thumbs.db",
+        "ehthumbs.db",
+        "desktop.ini",
+        "$RECYCLE.BIN",
+        "System Volume Information",
+        "@eaDir",
+        "lost+found",
+        "__pycache__",
+    ];
+    [".", "~$"].iter().any(|start| name.starts_with(start))
+        || ["~", ".bak", ".orig", ".swp", "Zone.Identifier"].iter().any(|end| name.ends_with(end))
+        || name.starts_with('#') && name.ends_with('#')
+        || NAMES.iter().any(|litter| litter.eq_ignore_ascii_case(name))
 }
 
-fn lower_name(path: &Path) -> String {
+/// A folder's or archive's name in lower-case letters and digits, without the archive's extension.
+pub(crate) fn plain_name(path: &Path) -> String {
+    let name = lower_name(path);
+    archive::stem(&name).unwrap_or(&name).chars().filter(char::is_ascii_alphanumeric).collect()
+}
+
+pub(crate) fn lower_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }

@@ -4,6 +4,7 @@
 
 mod archive;
 mod babi;
+mod collection;
 mod columns;
 mod dataset;
 mod error;
@@ -24,4 +25,4 @@ pub use error::DataError;
 pub use metric::Metric;
 pub use prefetch::prefetch;
 pub use source::*;
-pub use survey::{Kind, Survey};
+pub use survey::{Kind, Survey, survey};

@@ -315,6 +315,15 @@ impl Source {
             false => Err(DataError::Setting { name, value, range }),
         };
         match *self {
+            Self::Images(Images { side, resize, augment, .. }) => {
+                within("side", side, 1..=4096)?;
+                within("resize", resize, side..=8192)?;
+                within("cutout", augment.cutout, 0..=side)?;
+                match augment.crop {
+                    Crop::Shifted(most) | Crop::Reflected(most) => within("shift", most, 0..=side - 1),
+                    _ => Ok(()),
+                }
+            }
             Self::Imdb { vocabulary, words } => {
                 within("vocabulary", vocabulary, 5..=10_000_000)?;
                 within("words", words, 1..=10_000)

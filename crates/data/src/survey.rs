@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::{DataError, Source};
+use crate::{DataError, Source, babi, collection, images};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -20,6 +20,8 @@ pub enum Kind {
     Atari,
     /// A folder of datasets.
     Several,
+    /// Too damaged to tell.
+    Unknown,
 }
 
 /// A dataset's contents, and everything that is wrong with it.
@@ -40,6 +42,54 @@ pub struct Survey {
     pub datasets: Vec<Survey>,
 }
 
+/// The kinds besides images. Plain text is last, as the files of the others are text too.
+const OTHER_KINDS: &[fn(&Path) -> Option<Survey>] = &[babi::survey];
+
+/// Reads all of a dataset, or of each in a folder of datasets. It fails only if there is none.
+pub fn survey(path: &Path) -> Result<Survey, DataError> {
+    let metadata = path.metadata().map_err(|e| DataError::unreadable(path, e))?;
+    // Opening a pipe would wait for ever.
+    let found = (metadata.is_dir() || metadata.is_file()).then(|| match collection::at(path) {
+        Some(members) => of_several(path, &members),
+        None => of_one(path),
+    });
+    found.flatten().ok_or_else(|| DataError::NotFound {
+        dataset: "dataset",
+        path: path.to_owned(),
+        expected: "a folder or archive of images, texts or clips, or of a folder of datasets",
+    })
+}
+
+fn of_one(path: &Path) -> Option<Survey> {
+    let others = || OTHER_KINDS.iter().find_map(|survey| survey(path));
+    match images::survey(path) {
+        Ok(Some(images)) if images.classes.len() > 1 => Some(images),
+        // A few stray pictures do not hide another dataset, nor a README these pictures.
+        Ok(Some(images)) => others().filter(|other| other.kind != Kind::Text).or(Some(images)),
+        Ok(None) => others(),
+        Err(error) => {
+            let problems = vec![error.to_string()];
+            let other = path.is_dir().then(others).flatten().filter(|o| o.kind != Kind::Text);
+            other.or(Some(Survey { problems, ..Survey::new(Kind::Unknown, path) }))
+        }
+    }
+}
+
+fn of_several(path: &Path, members: &[PathBuf]) -> Option<Survey> {
+    let mut all = Survey::new(Kind::Several, path);
+    for member in members {
+        match of_one(member) {
+            Some(survey) => {
+                all.samples += survey.samples;
+                all.problems.extend_from_slice(&survey.problems);
+                all.datasets.push(survey);
+            }
+            None => all.notes.push(format!("{} holds no dataset.", member.display())),
+        }
+    }
+    (!all.datasets.is_empty()).then_some(all)
+}
+
 impl Kind {
     /// As JSON spells it.
     pub fn name(self) -> &'static str {
@@ -54,6 +104,7 @@ impl Kind {
             Self::Text => "plain text",
             Self::Atari => "Atari ROMs",
             Self::Several => "datasets",
+            Self::Unknown => "unknown",
         }
     }
 
@@ -103,7 +154,8 @@ impl Survey {
     /// Lists an error as a problem, once.
     pub(crate) fn sound<T>(&mut self, result: Result<T, DataError>) -> Option<T> {
         let problem = result.as_ref().err().map(DataError::to_string);
-        self.problems.extend(problem.filter(|problem| self.problems.last() != Some(problem)));
+        let problem = problem.filter(|problem| self.problems.last() != Some(problem));
+        self.problems.extend(problem);
         result.ok()
     }
 }

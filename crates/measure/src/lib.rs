@@ -1,10 +1,30 @@
 //! The check and the experiments.
 //!
+//! Each experiment has a `Plan`, whose `new` refuses all bad input and whose `run` measures.
+//!
 //! Internal to Fathomer: this API may change in any release.
 
 mod case;
 pub mod check;
+mod checkpoint;
+mod data;
+mod error;
+pub mod infer;
+mod lineup;
+mod memory;
+mod play;
+mod predict;
+mod progress;
 pub mod run;
+mod session;
+mod subject;
+mod sweep;
 mod timing;
+pub mod train;
+mod weights;
 
 pub use case::{Case, CaseError, Started};
+pub use error::{PlanError, RunError};
+pub use progress::{Event, Progress};
+pub use subject::Subject;
+pub use sweep::{Options, Sweep};

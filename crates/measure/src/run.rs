@@ -1,111 +1,81 @@
 //! `fathomer run`: for each task of a sweep, check every contender, then time those that pass.
-//!
-//! [`Plan::new`] refuses all bad input and says how long the run should take; [`Plan::run`] measures.
 
 mod contest;
-mod plan;
-mod subject;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use fathomer_backends::ContenderError;
-use fathomer_data::DataError;
-use fathomer_model::ModelError;
-use fathomer_results::{Mode, Record, StoreError, Task};
-use fathomer_zoo::{Choices, ZooError};
+use fathomer_backends::{Backends, Contender};
+use fathomer_results::{Experiment, Mode, Record};
 
-pub use plan::Plan;
+use crate::case::entry_name;
+use crate::data::Wanted;
+use crate::sweep::check_time;
+use crate::{Options, PlanError, Progress, RunError, Sweep, timing};
 
-use crate::CaseError;
+/// What a sweep shares, and the most that one task gets of it.
+const COMPARISON_BUDGETS: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(8)];
+/// With no ratio to pin down, a lone contender needs less.
+const LONE_BUDGETS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(4)];
 
-/// Every list is a sweep. An empty one takes the default that is noted.
+// Guesses, for the expected duration only.
+const FLOPS_A_THREAD: f64 = 25e9;
+const STEP_OVERHEAD_SECONDS: f64 = 5e-4;
+const STEPS_IN_A_CHECK: f64 = 8.0;
+const REFERENCE_RUNS: f64 = 4.0;
+
 #[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Workloads and suites; `quick`.
-    pub what: Vec<String>,
-    /// `--on`, the baseline first; `native` and whatever is installed.
-    pub contenders: Vec<String>,
-    /// Training and inference.
+pub struct Settings {
+    /// If empty, training and inference.
     pub modes: Vec<Mode>,
-    /// Each workload's published size.
-    pub batches: Vec<usize>,
-    /// One for each physical core that affinity and quota allow.
-    pub threads: Vec<usize>,
-    /// `f32`.
-    pub precisions: Vec<String>,
-    /// `cpu`.
-    pub devices: Vec<String>,
-    /// Each combination of `--set` and `--dim`; the workloads' own.
-    pub choices: Vec<Choices>,
-    /// A safetensors file; without one, weights are drawn from the seed.
-    pub weights: Option<PathBuf>,
-    /// 0.
-    pub seeds: Vec<u64>,
-    /// Timed work for each comparison; without one, the sweep shares about a minute.
+    /// Timed work for each comparison; without one, the sweep shares at most a minute.
     pub budget: Option<Duration>,
-    /// `--timeout`: how long a worker may take over any one request, in place of the usual deadlines.
-    pub timeout: Option<Duration>,
-    /// Without it, batches are generated.
-    pub data: Option<PathBuf>,
-    /// The store's folder.
-    pub results: PathBuf,
 }
 
-/// Told what a run is doing, and never while a step is being timed.
-pub trait Progress {
-    fn event(&mut self, event: Event<'_>);
+pub struct Plan {
+    pub sweep: Sweep,
+    budget: Duration,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Event<'a> {
-    /// Task number `index` of [`Plan::tasks`] begins.
-    Task {
-        index: usize,
-        task: &'a Task,
-    },
-    Checking {
-        backend: &'a str,
-    },
-    /// The check is over, and workers are warming up.
-    Starting,
-    /// Round number `index`, from 0, begins.
-    Round {
-        index: usize,
-        of: usize,
-    },
-    /// This record is now in the store.
-    Recorded(&'a Record),
-}
+impl Plan {
+    pub fn new(
+        options: Options,
+        settings: Settings,
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        check_time("--budget", settings.budget)?;
+        let both = [Mode::Train, Mode::Infer];
+        let modes = if settings.modes.is_empty() { &both[..] } else { &settings.modes };
+        let sweep = Sweep::new(options, Wanted::by(Experiment::Run), modes, backends, progress)?;
+        let [all, most] = if sweep.contenders.len() == 1 { LONE_BUDGETS } else { COMPARISON_BUDGETS };
+        let share = Duration::from_millis((all.as_millis() / sweep.tasks().len() as u128) as u64);
+        sweep.create_store()?;
+        Ok(Self { budget: settings.budget.unwrap_or(share.min(most)), sweep })
+    }
 
-/// Wrong usage or input, found before anything is measured.
-#[derive(Debug, thiserror::Error)]
-pub enum PlanError {
-    #[error(transparent)]
-    Workload(#[from] ZooError),
-    #[error(transparent)]
-    Contender(#[from] ContenderError),
-    #[error(transparent)]
-    Data(#[from] DataError),
-    #[error(transparent)]
-    Model(#[from] ModelError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    WeightsFile(#[from] fathomer_tensor::FileError),
-    #[error("the weights in {} do not fit {workload}: {cause}", path.display())]
-    Weights { path: PathBuf, workload: &'static str, cause: String },
-    #[error("{flag}: {cause}")]
-    Option { flag: &'static str, cause: String },
-}
+    /// A rough guess from the budget and the models' arithmetic.
+    pub fn expected_duration(&self) -> Duration {
+        let loading: Vec<f64> =
+            self.sweep.contenders.iter().map(Contender::usual_start_seconds).collect();
+        let seconds = self.sweep.items().map(|(subject, task)| {
+            let (model, dims) = (&subject.model, subject.recipe.dims(task.batch));
+            let cost = model.entry(entry_name(task.mode)).and_then(|entry| model.cost(entry, &dims));
+            let threads = task.threads.min(self.sweep.machine.usable_cores());
+            let computing = cost.unwrap_or_default().flops / (FLOPS_A_THREAD * threads as f64);
+            let step = STEP_OVERHEAD_SECONDS + computing;
+            let checked_steps = STEPS_IN_A_CHECK * (REFERENCE_RUNS + loading.len() as f64);
+            let checking = loading.iter().sum::<f64>() + step * checked_steps;
+            checking + timing::expected_seconds(step, &loading, self.budget.as_secs_f64())
+        });
+        Duration::try_from_secs_f64(seconds.sum()).unwrap_or(Duration::MAX)
+    }
 
-/// What stops a sweep. A worker's fault does not: it becomes a record.
-#[derive(Debug, thiserror::Error)]
-pub enum RunError {
-    #[error(transparent)]
-    Case(#[from] CaseError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
+    /// Saves each record as soon as it is known, and returns all, by task and then by contender.
+    pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
+        self.sweep.each(progress, |_, subject, task, progress| {
+            contest::measure(self, subject, task, progress)
+        })
+    }
 }

@@ -4,15 +4,19 @@
 
 mod check;
 mod float;
+mod inference;
 mod machine;
 mod record;
 mod store;
 mod timing;
+mod training;
 
 pub use check::{Check, Mismatch, TensorCheck};
+pub use inference::{Inference, Latency};
 pub use machine::Machine;
 pub use record::{
-    DataInfo, Experiment, FORMAT, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task, new_id,
+    DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task, new_id,
 };
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
 pub use timing::{Round, Timing, Turn};
+pub use training::{Evaluation, Loss, Sitting, Stop, Training};

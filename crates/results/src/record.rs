@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Check, Machine, Timing};
+use crate::{Check, Inference, Latency, Machine, Timing, Training};
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
 pub const FORMAT: u32 = 1;
@@ -32,6 +32,8 @@ pub struct Record {
     pub task: Task,
     /// The contender as typed, options included.
     pub backend: String,
+    /// What a leaderboard calls it.
+    pub name: Option<String>,
     pub status: Status,
     /// Why the status is not `ok`, in one sentence.
     pub reason: Option<String>,
@@ -40,12 +42,16 @@ pub struct Record {
     #[serde(default)]
     pub warnings: Vec<String>,
 
-    // Headline figures. `fathomer_analysis::summarise` derives them from `timing` and `check`.
+    // Headline figures. `fathomer_analysis::summarise` derives them from the sections below.
     pub step_ms: Option<f64>,
     pub first_step_s: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
     pub device_memory_bytes: Option<u64>,
     pub checked_against: Option<String>,
+    pub quality: Option<f64>,
+    pub seconds_to_target: Option<f64>,
+    pub cost_usd: Option<f64>,
+    pub latency_ms: Option<Latency>,
     /// Building and compiling the model in the task's first worker, before any cache could help.
     pub cold_setup_s: Option<f64>,
 
@@ -69,6 +75,9 @@ pub struct Record {
     #[serde(default)]
     pub source: Vec<SourceFile>,
     pub timing: Option<Timing>,
+    pub goal: Option<Goal>,
+    pub training: Option<Training>,
+    pub inference: Option<Inference>,
 }
 
 impl Record {
@@ -82,6 +91,7 @@ impl Record {
             fathomer_version: env!("CARGO_PKG_VERSION").to_owned(),
             task,
             backend: backend.into(),
+            name: None,
             status: Status::Ok,
             reason: None,
             log_tail: None,
@@ -91,6 +101,10 @@ impl Record {
             peak_memory_bytes: None,
             device_memory_bytes: None,
             checked_against: None,
+            quality: None,
+            seconds_to_target: None,
+            cost_usd: None,
+            latency_ms: None,
             cold_setup_s: None,
             command: Vec::new(),
             machine,
@@ -102,6 +116,9 @@ impl Record {
             check: None,
             source: Vec::new(),
             timing: None,
+            goal: None,
+            training: None,
+            inference: None,
         }
     }
 
@@ -116,6 +133,31 @@ impl Record {
 #[serde(rename_all = "lowercase")]
 pub enum Experiment {
     Run,
+    Train,
+    Infer,
+}
+
+/// What `quality` measures, and what it should reach.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    /// Such as `top1` or `bleu`.
+    pub metric: String,
+    pub higher_is_better: bool,
+    pub target: Option<f64>,
+}
+
+impl Goal {
+    /// The metric's value among some scores.
+    pub fn quality(&self, scores: &BTreeMap<String, f64>) -> Option<f64> {
+        scores.get(&self.metric).copied()
+    }
+
+    /// False if there is no target.
+    pub fn is_met(&self, scores: &BTreeMap<String, f64>) -> bool {
+        self.quality(scores).zip(self.target).is_some_and(|(quality, target)| {
+            if self.higher_is_better { quality >= target } else { quality <= target }
+        })
+    }
 }
 
 /// What was asked for. Contenders are compared only on equal tasks.
@@ -203,11 +245,17 @@ pub struct DataInfo {
     /// Such as `cifar10` or `generated`.
     pub name: String,
     pub generated: bool,
-    /// SHA-256 of the batches that the contender was given, in hexadecimal.
+    /// SHA-256 of the batches that the contender was checked on, and in `run` timed on.
     pub hash: String,
     /// The size and SHA-256 of the whole split that they came from; absent for generated data.
     pub samples: Option<u64>,
     pub dataset_hash: Option<String>,
+    /// The same of the split that `train` scores on.
+    pub test_samples: Option<u64>,
+    pub test_hash: Option<String>,
+    /// Sentences that count whatever was held out, left out or cut.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 /// A record's place among the contenders that were measured together.

@@ -2,26 +2,34 @@
 //! its methods.
 
 mod blocks;
+mod entries;
 mod flow;
 mod methods;
 mod repeats;
+mod twins;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fathomer_model::{Model, NodeId, Value};
+use fathomer_model::{Layer, Model, NodeId, Value};
 
-pub use blocks::{Block, BlockId, Member, ROOT};
+pub use blocks::{Block, BlockId, Field, Member, ROOT};
 pub use flow::{Flow, Origin, first_output, roots};
 
 use crate::ExportError;
+use crate::names::snake_case;
 
 pub struct Outline<'m> {
     pub model: &'m Model,
     pub flow: Flow,
-    /// A block comes before those inside it. The root has a method for each entry point, in order.
+    /// A block comes before those inside it. The root has a method for each entry point, in order,
+    /// and then perhaps one for what training and inference share.
     pub blocks: Vec<Block>,
     /// The block of each node that the program has a place for.
     homes: Vec<Option<BlockId>>,
+    /// By block, the first call of each method.
+    first_calls: Vec<Vec<Call>>,
+    /// For a value of a method's first call, the one in its place in the second.
+    twins: BTreeMap<Value, Value>,
 }
 
 pub struct Method {
@@ -38,8 +46,8 @@ pub enum Step {
     Call(Call),
     /// The same call on every block of a list.
     Repeat(Repeat),
-    /// A call of another entry point, by its index.
-    Entry(usize),
+    /// A call of another of the root's methods, by its index.
+    Own(usize),
 }
 
 #[derive(Clone)]
@@ -76,9 +84,26 @@ impl<'m> Outline<'m> {
     pub fn of(model: &'m Model) -> Result<Self, ExportError> {
         let flow = Flow::of(model)?;
         let (blocks, homes) = blocks::tree(model, &flow)?;
-        let mut outline = Self { model, flow, blocks, homes };
+        let first_calls = vec![Vec::new(); blocks.len()];
+        let mut outline = Self { model, flow, blocks, homes, first_calls, twins: BTreeMap::new() };
         outline.add_methods();
         Ok(outline)
+    }
+
+    /// What the model calls a value or its twin, if anything, as an identifier.
+    pub fn name_of(&self, value: Value) -> Option<String> {
+        let own = |value: Value| {
+            let (node, entries) = (self.model.node(value.node), self.model.entries.iter());
+            let mut outputs = entries.clone().flat_map(|entry| &entry.outputs);
+            match &node.layer {
+                Layer::Input(name) => Some(name.as_str()),
+                _ if value.index == 0 && node.label.is_some() => node.label.as_deref(),
+                Layer::State(state) => self.model.state[state.0].name.rsplit('.').next(),
+                _ if entries.clone().any(|entry| entry.loss == Some(value)) => Some("loss"),
+                _ => outputs.find(|output| output.1 == value).map(|output| output.0.as_str()),
+            }
+        };
+        own(value).or_else(|| own(*self.twins.get(&value)?)).map(snake_case)
     }
 
     /// The blocks from just inside `outer` down to that of `node`, if it lies within `outer`.

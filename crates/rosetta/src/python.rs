@@ -1,13 +1,17 @@
 //! Python, whatever the framework: a syntax tree, passes that make it read well, and a printer.
 
+mod arguments;
 mod classes;
 mod expr;
+mod lists;
 mod locals;
+mod loops;
 mod print;
 mod tidy;
 
 pub use classes::{Class, Classes, Instance};
 pub use expr::*;
+pub use lists::short_list;
 
 pub const KEYWORDS: [&str; 35] = [
     "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue",
@@ -30,6 +34,8 @@ pub enum Kind {
     Assign,
     /// An assignment of a layer's result. One layer is never nested in another's call.
     Layer,
+    /// `+=`, on a variable that nothing has read yet.
+    AddTo,
     Do,
     Return,
     For,
@@ -43,6 +49,10 @@ impl Statement {
 
     pub fn layer(target: Expr, value: Expr) -> Self {
         Self { kind: Kind::Layer, ..Self::assign(target, value) }
+    }
+
+    pub fn add_to(target: Expr, value: Expr) -> Self {
+        Self { kind: Kind::AddTo, ..Self::assign(target, value) }
     }
 
     pub fn each(target: Expr, over: Expr, body: Vec<Self>) -> Self {
@@ -109,9 +119,15 @@ impl Function {
         Expr::leaf(Form::Local(self.locals.len() - 1))
     }
 
+    /// Keeps the assignment of these variables where it stands.
+    pub fn keep(&mut self, target: &Expr) {
+        target.locals().into_iter().for_each(|local| self.locals[local].keep = true);
+    }
+
     /// Tidies and prints it. Its variables take no name that `outer` has.
     pub fn source(mut self, depth: usize, outer: &crate::names::Namespace) -> String {
         tidy::tidy(&mut self, depth + 1);
+        loops::carry_in_place(&mut self.body);
         locals::name(&mut self, outer);
         print::function(&self, depth)
     }

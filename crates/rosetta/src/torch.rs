@@ -3,8 +3,14 @@
 mod attributes;
 mod constructor;
 mod control;
+mod copies;
+mod fusions;
 mod layers;
 mod method;
+mod modules;
+mod preparation;
+mod recurrent;
+mod reshapes;
 mod script;
 mod training;
 
@@ -33,6 +39,8 @@ struct Program<'m> {
     globals: Namespace,
     /// The parameters that the loss gives a gradient.
     trained: BTreeSet<StateId>,
+    /// The blocks, other than the root, that have parameters and train none of them.
+    frozen: BTreeSet<BlockId>,
 }
 
 pub fn export(model: &Model) -> Result<Export, ExportError> {
@@ -40,7 +48,9 @@ pub fn export(model: &Model) -> Result<Export, ExportError> {
     let attributes = Attributes::of(&outline);
     let globals = Namespace::reserving(GLOBALS.split_whitespace().chain(KEYWORDS));
     let trained = model.entries.iter().flat_map(|entry| model.trained(entry)).collect();
-    let program = Program { model, outline, attributes, globals, trained };
+    let mut program =
+        Program { model, outline, attributes, globals, trained, frozen: BTreeSet::new() };
+    program.frozen = program.frozen_blocks();
 
     let mut parts = program.classes()?;
     parts.extend(program.training());

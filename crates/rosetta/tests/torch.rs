@@ -2,27 +2,39 @@
 //! the `fathomer` crate's `torch_layers`.
 
 mod awkward;
+mod variants;
 
 use std::fs;
 use std::path::Path;
 
 use fathomer_model::{BATCH, Builder, DType, INFER, Model, shape};
 use fathomer_rosetta::{ExportError, Framework, export};
-use fathomer_zoo::{WORKLOADS, specimens};
+use fathomer_zoo::{WORKLOADS, select, specimens};
 
 fn source(model: &Model) -> String {
     export(model, Framework::Torch).unwrap().source.text
 }
 
+/// Between them, they have each way of writing something.
+const SNAPSHOTS: [&str; 10] = [
+    "autoenc",
+    "cifar-cnn",
+    "deepq",
+    "densenet121",
+    "gpt2",
+    "imdb-gru",
+    "memnet",
+    "resnet50",
+    "seq2seq",
+    "speech",
+];
+
 /// `UPDATE_SNAPSHOTS=1` rewrites them. Read the difference before committing it.
 #[test]
 fn exports_match_their_snapshots() {
-    let workloads = WORKLOADS.iter().map(|workload| {
-        let recipe = workload.recipe(&Default::default()).unwrap();
-        recipe.model(recipe.source().usual_facts()).unwrap()
-    });
+    let workloads = SNAPSHOTS.map(|name| variants::of(select(&[name]).unwrap()[0]).remove(0));
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/snapshots");
-    for model in workloads.chain([awkward::nested()]) {
+    for model in workloads.into_iter().chain([awkward::nested()]) {
         let path = folder.join(model.name.replace('-', "_") + ".py");
         if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
             fs::write(&path, source(&model)).unwrap();
@@ -33,11 +45,33 @@ fn exports_match_their_snapshots() {
 
 #[test]
 fn ordinary_names_are_kept_and_lines_fit() {
-    for specimen in specimens::all().unwrap() {
-        let text = source(&specimen.model);
+    let specimens = specimens::all().unwrap().into_iter().map(|specimen| specimen.model);
+    for model in specimens.chain(WORKLOADS.iter().flat_map(variants::of)) {
+        let text = source(&model);
         assert!(!text.contains("RENAMED") && !text.to_lowercase().contains("fathomer"), "{text}");
         assert!(text.lines().all(|line| line.len() <= 88), "{text}");
     }
+}
+
+#[test]
+fn every_workload_is_a_short_file_that_says_nothing_twice() {
+    for model in WORKLOADS.iter().flat_map(variants::of) {
+        let text = source(&model);
+        assert!(text.lines().count() < 220 && !text.contains("forward2"), "{text}");
+    }
+}
+
+#[test]
+fn sizes_that_grow_evenly_are_a_range() {
+    let b = Builder::new("growing");
+    let mut x = b.input("x", DType::F32, shape![BATCH, 4]);
+    for (index, scale) in [0.25, 0.5, 0.75, 1.0, 1.5, 1.5, 1.5].into_iter().enumerate() {
+        x = b.block(&format!("layers.{index}"), "Layer", || x.linear("fc", 4) * scale);
+    }
+    b.entry(INFER, &[("y", x)]);
+    let text = source(&b.finish().unwrap());
+    assert!(text.contains("*[Layer(value=n / 4) for n in range(1, 5, 1)],"), "{text}");
+    assert!(text.contains("*[Layer(value=1.5) for _ in range(3)],"), "{text}");
 }
 
 #[test]

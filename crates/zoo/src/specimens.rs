@@ -74,7 +74,7 @@ impl Specimen {
         for (name, ty) in inputs {
             let shape = ty.bind(&self.dims)?;
             let elements = 0..shape.iter().product();
-            let least = i64::from(name == "lengths");
+            let least = i64::from(name.ends_with("lengths"));
             let tensor = match ty.dtype {
                 DType::F32 => {
                     Tensor::f32(shape, elements.map(|_| rng.random_range(-1.0..1.0)).collect())

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
+from torch.overrides import TorchFunctionMode
 
 from .channel import Message, number
 from .torch_draws import Observed, supply, supply_in_order
@@ -19,12 +21,8 @@ DONE = {"type": "done"}
 def inspect(program: Program, request: Message) -> Message:
     model = program.build(request["weights"])
     found: dict[str, Tensor] = {}
-    if request["layers"]:
-        for path, module in model.named_modules():
-            if path and not any(module.children()):
-                name = f"layer/{program.name_of(path)}"
-                module.register_forward_hook(partial(keep_first_output, found, name))
-    with supply(program, model, program.read(request["draws"])):
+    layers = FirstOutputs(program, model, found) if request["layers"] else nullcontext()
+    with layers, supply(program, model, program.read(request["draws"])):
         results = program.forward(model, request["batch"])
     if program.trains:
         found["loss"] = results[0]
@@ -109,13 +107,33 @@ def linear_loss(
     return (loss, *[loss.detach()] * count) if count else loss
 
 
-def keep_first_output(
-    found: dict[str, Tensor], name: str, _module: nn.Module, _inputs: Any, output: Any
-) -> None:
-    first = as_tuple(output)[0]
-    if isinstance(first, Tensor) and name not in found:
-        # An in-place activation may follow.
-        found[name] = first.detach().clone()
+class FirstOutputs(TorchFunctionMode):
+    """Keeps each layer's first output on its first call."""
+
+    def __init__(self, program: Program, model: nn.Module, found: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.found = found
+        self.padded_length: int | None = None
+        for path, module in model.named_modules():
+            if path and not any(module.children()):
+                module.register_forward_hook(partial(self.keep, f"layer/{program.name_of(path)}"))
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        # A packed sequence forgets how far its longest row was padded.
+        if getattr(func, "__name__", None) == "_pack_padded_sequence":
+            padded, _, batch_first = args
+            self.padded_length = padded.shape[1 if batch_first else 0]
+        return func(*args, **(kwargs or {}))
+
+    def keep(self, name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        first: Any = as_tuple(output)[0]
+        if isinstance(first, PackedSequence) and self.padded_length:
+            first, _ = pad_packed_sequence(first, batch_first=True, total_length=self.padded_length)
+        if isinstance(first, Tensor) and name not in self.found:
+            # An in-place activation may follow.
+            self.found[name] = first.detach().clone()
 
 
 def outputs(program: Program, results: tuple[Tensor, ...]) -> dict[str, Tensor]:

@@ -66,6 +66,10 @@ class RandomCalls(TorchFunctionMode):
             x, rate, training = dropout_arguments(*args, **kwargs)
             if training and rate > 0:
                 return self.dropout(x, rate, lambda: func(*args, **kwargs))
+        if func is F.scaled_dot_product_attention:
+            weights, rate, value = attention_arguments(*args, **kwargs)
+            if rate > 0:
+                return self.dropout(weights(0.0), rate, lambda: weights(rate)) @ value
         result = func(*args, **kwargs)
         if func is torch.randn_like or func is torch.randn:
             return self.normal(result)
@@ -88,6 +92,26 @@ def dropout_arguments(
 ) -> tuple[Tensor, float, bool]:
     """Reads a call of `F.dropout` or of `torch.dropout`."""
     return input, p, training and train
+
+
+def attention_arguments(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    *args: Any,
+    **kwargs: Any,
+) -> tuple[Callable[[float], Tensor], float, Tensor]:
+    """Reads a call of attention, and gives its weights as a function of the rate of dropout."""
+
+    def weights(rate: float) -> Tensor:
+        # The call drops weights out of sight, but shows them if its values are the identity.
+        eye = torch.eye(value.shape[-2], dtype=value.dtype, device=value.device)
+        eye = eye.expand(*value.shape[:-1], -1)
+        return F.scaled_dot_product_attention(query, key, eye, attn_mask, rate, *args, **kwargs)
+
+    return weights, dropout_p, value
 
 
 class Supplied(RandomCalls):

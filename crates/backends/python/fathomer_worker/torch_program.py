@@ -33,9 +33,11 @@ class Program:
             [batch[name] for name in job["inputs"]] for batch in map(self.read, job["batches"])
         ]
 
-    def read(self, file: str) -> dict[str, Tensor]:
+    def read(self, file: str, names: list[str] | None = None) -> dict[str, Tensor]:
         """Copies, since a file's tensors may be unaligned or not yet in memory."""
-        return {name: value.to(self.device, copy=True) for name, value in load_file(file).items()}
+        held = load_file(file)
+        wanted = held if names is None else names
+        return {name: held[name].to(self.device, copy=True) for name in wanted}
 
     def path_of(self, name: str) -> str:
         """Where the file keeps what the model calls `name`."""
@@ -66,18 +68,16 @@ class Program:
             method = LOSS if self.trains else "forward"
             setattr(model, method, torch.compile(getattr(model, method)))
 
-    def stepper(self, model: nn.Module) -> Callable[..., Any]:
-        """The code that is timed, as a function of a batch's tensors, with a new optimiser."""
+    def optimizer(self, model: nn.Module) -> Any:
+        optimizer = self.source.make_optimizer(model)
+        set_rates(optimizer, self.job["learning_rates"])
+        return optimizer
+
+    def stepper(self, model: nn.Module, optimizer: Any = None) -> Callable[..., Any]:
+        """The code that is timed, as a function of a batch's tensors."""
         if not self.trains:
             return model
-        optimizer = self.source.make_optimizer(model)
-        rates = self.job["learning_rates"]
-        for group in getattr(optimizer, "param_groups", []):
-            # Generated code leaves a lone group unnamed.
-            name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
-            if name in rates:
-                group["lr"] = rates[name]
-        return partial(self.source.train_step, model, optimizer)
+        return partial(self.source.train_step, model, optimizer or self.optimizer(model))
 
     def mode(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.trains else torch.inference_mode()
@@ -86,6 +86,14 @@ class Program:
         """One pass: the loss if the job trains, and then the outputs."""
         with self.mode():
             return as_tuple((getattr(model, LOSS) if self.trains else model)(*self.batches[batch]))
+
+
+def set_rates(optimizer: Any, rates: dict[str, float]) -> None:
+    for group in getattr(optimizer, "param_groups", []):
+        # Generated code leaves a lone group unnamed.
+        name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
+        if name in rates:
+            group["lr"] = rates[name]
 
 
 def as_tuple(results: Any) -> tuple[Tensor, ...]:

@@ -1,66 +1,20 @@
 """The PyTorch worker: `python -m fathomer_worker.torch_worker`."""
 
 import gc
-import itertools
 import os
 import platform
 import time
 from functools import partial
-from typing import Any
 
 import torch
-from torch import nn
 
 from . import torch_check
-from .channel import Handler, Message, UnsupportedError, number, serve, time_steps
-from .torch_program import Program, as_tuple
+from .channel import Handler, Message, UnsupportedError, serve
+from .torch_program import Program
+from .torch_session import Session
 
 # Enough elements that PyTorch gives every thread a share.
 PROBE_ELEMENTS_A_THREAD = 1 << 16
-
-
-class Timer:
-    """The model that is timed, and its place in the cycle of batches."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.on_gpu = program.device.type == "cuda"
-        model = program.build()
-        if program.compiles:
-            compile_now(program, model)
-        self.run = program.stepper(model)
-        self.batches = itertools.cycle(program.batches)
-        if self.on_gpu:
-            torch.cuda.synchronize()
-
-    def step(self) -> Any:
-        result = self.run(*next(self.batches))
-        if self.on_gpu:
-            torch.cuda.synchronize()
-        return result
-
-    def time(self, request: Message) -> Message:
-        with self.program.mode():
-            reply, result = time_steps(request, self.step)
-        peak = torch.cuda.max_memory_allocated() if self.on_gpu else None
-        results = [torch.as_tensor(value) for value in as_tuple(result)]
-        return reply | {
-            "loss": number(float(results[0])) if self.program.trains else None,
-            "finite": all(value.isfinite().all() for value in results),
-            "device_memory_bytes": peak,
-        }
-
-
-def compile_now(program: Program, model: nn.Module) -> None:
-    """PyTorch compiles on the first call, so make one that leaves no trace in the model."""
-    program.compile(model)
-    before = [buffer.clone() for buffer in model.buffers()]
-    results = program.forward(model, 0)
-    if program.trains:
-        results[0].backward()
-        model.zero_grad()
-    for buffer, old in zip(model.buffers(), before, strict=True):
-        buffer.copy_(old)
 
 
 def load(handlers: dict[str, Handler], request: Message) -> Message:
@@ -71,7 +25,7 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = job["cache"]
     start = time.perf_counter()
     program = Program(job)
-    timer = Timer(program)
+    session = Session(program)
     setup_seconds = time.perf_counter() - start
     torch.manual_seed(job["seed"])
     # Otherwise some step would pay for a collection of all that importing PyTorch has made.
@@ -79,7 +33,8 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
 
     checks = (torch_check.inspect, torch_check.update, torch_check.steps, torch_check.draw)
     handlers.update({check.__name__: partial(check, program) for check in checks})
-    handlers["time"] = timer.time
+    handlers.update(time=session.time, call=session.call)
+    handlers.update(save=session.save, restore=session.restore)
     settings |= {
         "compile": "on" if program.compiles else "off",
         "layout": program.layout,
@@ -132,6 +87,7 @@ def hello() -> Message:
         "name": "torch",
         "versions": versions,
         "jobs": ["model"],
+        "requests": ["call", "save", "restore"],
         "devices": devices,
         "precisions": ["f32"],
         "source": "torch",

@@ -10,7 +10,7 @@ use fathomer_tensor::{Tensor, Tensors, load, save};
 
 use super::Outcome;
 use crate::channel::{cpu_seconds, peak_memory_bytes};
-use crate::protocol::{self, Draw, Inspect, ModelJob, Number, Reply, Steps, Time, Timed, Update};
+use crate::protocol::{self, Call, Called, Draw, Inspect, ModelJob, Number, Reply, Steps, Time, Timed, Update};
 
 /// The contender's options, whose names and values Fathomer has already checked.
 pub struct Settings {
@@ -97,7 +97,7 @@ impl Loaded {
     pub fn inspect(&mut self, inspect: &Inspect) -> Outcome<Reply> {
         let plan =
             self.restart(&inspect.weights, Purpose::Inspect { layers: inspect.layers }, true)?;
-        self.call(plan, inspect.batch, &load(&inspect.draws)?)?;
+        self.run(plan, inspect.batch, &load(&inspect.draws)?)?;
         self.write(&inspect.out, self.engine.outputs(plan), &["buffer"])
     }
 
@@ -113,7 +113,7 @@ impl Loaded {
         let plan = self.restart(&steps.weights, Purpose::Step, true)?;
         let (mut losses, mut outputs) = (Vec::new(), Tensors::new());
         for (step, draws) in steps.draws.iter().enumerate() {
-            self.call(plan, step, &load(draws)?)?;
+            self.run(plan, step, &load(draws)?)?;
             outputs = self.engine.outputs(plan);
             losses.extend(loss(&outputs));
         }
@@ -124,7 +124,7 @@ impl Loaded {
 
     pub fn draw(&mut self, draw: &Draw) -> Outcome<Reply> {
         let plan = self.restart(&draw.weights, Purpose::Draw, false)?;
-        self.call(plan, draw.batch, &Tensors::new())?;
+        self.run(plan, draw.batch, &Tensors::new())?;
         self.write(&draw.out, self.engine.outputs(plan), &[])
     }
 
@@ -134,7 +134,7 @@ impl Loaded {
         let (started, cpu_before) = (Instant::now(), cpu_seconds());
         while !time.is_met(step_seconds.len(), started.elapsed().as_secs_f64()) {
             let clock = Instant::now();
-            self.call(self.step, self.steps_timed, &no_draws)?;
+            self.run(self.step, self.steps_timed, &no_draws)?;
             let mut elapsed = clock.elapsed();
             let due = elapsed.mul_f64(1.0 + self.settings.handicap / 100.0);
             while self.settings.handicap > 0.0 && elapsed < due {
@@ -157,6 +157,36 @@ impl Loaded {
         }))
     }
 
+    /// Compiles for each new shape, outside the time that it reports.
+    pub fn call(&mut self, call: &Call) -> Outcome<Reply> {
+        let (inputs, model) = (load(&call.inputs)?, self.engine.model());
+        let dims = model.dims_of(model.entry(&call.entry)?, &inputs)?;
+        let (entry, purpose) = (call.entry.clone(), Purpose::Step);
+        let plan = self.engine.compile(&Request { entry, dims, purpose, supplied_draws: false })?;
+        for (group, &rate) in &call.learning_rates {
+            self.engine.set_learning_rate(group, rate)?;
+        }
+        self.engine.set_step(call.step);
+        let clock = Instant::now();
+        self.engine.run(plan, &[&inputs])?;
+        let seconds = clock.elapsed().as_secs_f64();
+        let outputs = self.engine.outputs(plan);
+        if let Some(out) = &call.out {
+            save(out, &outputs)?;
+        }
+        Ok(Reply::Called(Called { seconds, loss: loss(&outputs) }))
+    }
+
+    pub fn save(&self, out: &Path) -> Outcome<Reply> {
+        save(out, &self.engine.state())?;
+        Ok(Reply::Done)
+    }
+
+    pub fn restore(&mut self, state: &Path) -> Outcome<Reply> {
+        self.engine.restore(&load(state)?)?;
+        Ok(Reply::Done)
+    }
+
     /// Goes back to the job's weights, or to others, and gives the plan for a check.
     fn restart(
         &mut self,
@@ -168,7 +198,7 @@ impl Loaded {
         Ok(self.engine.compile(&request(&self.job, purpose, supplied_draws))?)
     }
 
-    fn call(&mut self, plan: Compiled, batch: usize, draws: &Tensors) -> Outcome<()> {
+    fn run(&mut self, plan: Compiled, batch: usize, draws: &Tensors) -> Outcome<()> {
         Ok(self.engine.run(plan, &[&self.batches[batch % self.batches.len()], draws])?)
     }
 

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use crate::dataset::Column;
+use super::find::{Packed, Publisher};
 use crate::layout::{Files, Layout};
-use crate::{DataError, Dataset, Source, Split};
+use crate::{DataError, Split};
 
-pub(crate) const SHAPE: [usize; 3] = [3, 32, 32];
+pub(super) const PUBLISHER: Publisher = Publisher { layout: LAYOUT, classes: CLASSES, read };
+pub(super) const ARCHIVE: &str = "cifar-10-binary.tar.gz";
+const CLASSES: [&str; 10] = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"];
+const SHAPE: [usize; 3] = [3, 32, 32];
 const RECORD_BYTES: usize = 1 + 3 * 32 * 32;
 const TRAIN: &[&str] =
     &["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5"];
@@ -16,7 +19,7 @@ const GET_BINARY: &str = "download the binary version, cifar-10-binary.tar.gz";
 /// The Python and Matlab versions are found too, so that we can say what they are.
 const LAYOUT: Layout = Layout {
     dataset: "CIFAR-10",
-    expected: "cifar-10-binary.tar.gz, or of the folder that holds data_batch_1.bin",
+    expected: "cifar-10-binary.tar.gz, the folder that holds data_batch_1.bin, or other images",
     names: &["cifar10batchesbin", "cifar10binary", "cifar10", "cifar10batchespy", "cifar10python"],
     folders: &[""],
     owns: |name| {
@@ -26,10 +29,10 @@ const LAYOUT: Layout = Layout {
     },
 };
 
-pub(crate) fn open(path: &Path, split: Split) -> Result<Dataset, DataError> {
+fn read(path: &Path, split: Split) -> Result<Packed, DataError> {
     let stems = match split {
         Split::Train => TRAIN,
-        Split::Test => TEST,
+        Split::Test | Split::Scored => TEST,
     };
     let found = LAYOUT.read(path, &|_, name| stems.iter().any(|stem| name.starts_with(stem)))?;
     refuse_other_versions(&found)?;
@@ -55,8 +58,7 @@ pub(crate) fn open(path: &Path, split: Split) -> Result<Dataset, DataError> {
             pixels.extend_from_slice(image);
         }
     }
-    let columns = Column::labelled_images(SHAPE, pixels, &labels);
-    Ok(Dataset::real("cifar10", Source::Cifar10.usual_facts(), columns))
+    Ok(Packed { name: "cifar10", classes: CLASSES, shape: SHAPE, pixels, labels })
 }
 
 fn refuse_other_versions(found: &Files) -> Result<(), DataError> {

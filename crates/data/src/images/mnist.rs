@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
-use crate::dataset::Column;
+use super::find::{Packed, Publisher};
 use crate::file::File;
 use crate::layout::Layout;
-use crate::{DataError, Dataset, Source, Split};
+use crate::{DataError, Split};
 
-pub(crate) const SHAPE: [usize; 3] = [1, 28, 28];
+pub(super) const PUBLISHER: Publisher = Publisher { layout: LAYOUT, classes: DIGITS, read };
+const DIGITS: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
+const GARMENTS: [&str; 10] = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"];
+const SHAPE: [usize; 3] = [1, 28, 28];
 
 /// Fashion-MNIST's files have MNIST's names, so each split is told by its first labels.
 const FASHION_LABELS: [[u8; 10]; 2] =
@@ -15,7 +18,7 @@ const FASHION_LABELS: [[u8; 10]; 2] =
 
 const LAYOUT: Layout = Layout {
     dataset: "MNIST",
-    expected: "the folder that holds train-images-idx3-ubyte or its .gz",
+    expected: "the folder that holds train-images-idx3-ubyte or its .gz, or of other images",
     names: &["mnist"],
     folders: &[""],
     owns: |name| {
@@ -28,10 +31,10 @@ const LAYOUT: Layout = Layout {
     },
 };
 
-pub(crate) fn open(path: &Path, split: Split) -> Result<Dataset, DataError> {
+fn read(path: &Path, split: Split) -> Result<Packed, DataError> {
     let prefix = match split {
         Split::Train => "train",
-        Split::Test => "t10k",
+        Split::Test | Split::Scored => "t10k",
     };
     let found = LAYOUT.read(path, &|_, name| name.starts_with(prefix))?;
     let image_file =
@@ -49,9 +52,8 @@ pub(crate) fn open(path: &Path, split: Split) -> Result<Dataset, DataError> {
         return Err(label_file.damaged(format!("image {index} has the label {label}, above 9")));
     }
     let fashion = FASHION_LABELS.iter().any(|first| labels.starts_with(first));
-    let name = if fashion { "fashion-mnist" } else { "mnist" };
-    let columns = Column::labelled_images(SHAPE, pixels.to_vec(), labels);
-    Ok(Dataset::real(name, Source::Mnist.usual_facts(), columns))
+    let (name, classes) = if fashion { ("fashion-mnist", GARMENTS) } else { ("mnist", DIGITS) };
+    Ok(Packed { name, classes, shape: SHAPE, pixels: pixels.to_vec(), labels: labels.to_vec() })
 }
 
 /// The number of items in an IDX file, and their bytes.

@@ -6,25 +6,28 @@ use std::process::Command;
 
 use fathomer_model::Model;
 use fathomer_rosetta::{Framework, WEIGHTS_FILE, export};
-use fathomer_zoo::WORKLOADS;
+use fathomer_zoo::{DEFAULT_SUITE, WORKLOADS, Workload};
 use tempfile::TempDir;
 
-fn models() -> Vec<Model> {
-    let workloads = WORKLOADS.iter().map(|workload| {
-        let recipe = workload.recipe(&Default::default()).unwrap();
-        recipe.model(recipe.source().usual_facts()).unwrap()
-    });
-    crate::specimens().into_iter().map(|specimen| specimen.model).chain(workloads).collect()
+use crate::variants;
+
+fn specimens() -> impl Iterator<Item = Model> {
+    crate::specimens().into_iter().map(|specimen| specimen.model)
+}
+
+fn workloads(quick: bool) -> impl Iterator<Item = Model> {
+    let chosen = move |workload: &&Workload| workload.suites.contains(&DEFAULT_SUITE) == quick;
+    WORKLOADS.iter().filter(chosen).flat_map(variants::of)
 }
 
 /// A folder of projects.
-fn export_all(with_weights: bool) -> TempDir {
+fn export_all(models: &[Model], with_weights: bool) -> TempDir {
     let folder = TempDir::new().unwrap();
-    for model in models() {
+    for (index, model) in models.iter().enumerate() {
         let name: String = model.name.chars().filter(char::is_ascii_alphanumeric).collect();
-        let project = folder.path().join(name);
+        let project = folder.path().join(format!("{name}-{index}"));
         fs::create_dir(&project).unwrap();
-        for file in export(&model, Framework::Torch).unwrap().files() {
+        for file in export(model, Framework::Torch).unwrap().files() {
             fs::write(project.join(&file.name), &file.text).unwrap();
         }
         if with_weights {
@@ -44,7 +47,8 @@ fn assert_succeeds(command: &mut Command) -> String {
 /// Takes `ruff` from `PATH`.
 #[test]
 fn every_export_passes_ruff() {
-    let folder = export_all(false);
+    let models: Vec<Model> = specimens().chain(workloads(true)).chain(workloads(false)).collect();
+    let folder = export_all(&models, false);
     let common = ["--isolated", "--no-cache", "."];
     let lint = ["check", "--extend-select", "ANN,B,E4,E7,F,I,SIM,UP"];
     for arguments in [&lint[..], &["format", "--diff"]] {
@@ -52,11 +56,21 @@ fn every_export_passes_ruff() {
     }
 }
 
-#[test]
-fn every_export_runs_as_a_script_and_begins_as_the_model_does() {
-    let folder = export_all(true);
+fn assert_run_as_scripts_and_begin_alike(models: &[Model]) {
+    let folder = export_all(models, true);
     let driver = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/torch_layers/run_exports.py");
     let printed = assert_succeeds(Command::new(crate::python()).arg(driver).arg(folder.path()));
-    assert_eq!(printed.matches("step 4 loss").count(), models().len());
+    assert_eq!(printed.matches("step 4 loss").count(), models.len());
     assert!(!printed.contains("step 0 loss nan"), "{printed}");
+}
+
+#[test]
+fn small_exports_run_as_scripts_and_begin_as_their_models_do() {
+    assert_run_as_scripts_and_begin_alike(&Vec::from_iter(specimens().chain(workloads(true))));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn large_exports_run_as_scripts_and_begin_as_their_models_do() {
+    workloads(false).for_each(|model| assert_run_as_scripts_and_begin_alike(&[model]));
 }

@@ -4,11 +4,13 @@
 mod awkward;
 mod exports;
 mod trial;
+#[path = "../../../rosetta/tests/variants/mod.rs"]
+mod variants;
 
 use std::path::PathBuf;
 
 use fathomer_backends::{Backends, Contender, Host, Limits, Worker};
-use fathomer_model::{INFER, TRAIN};
+use fathomer_model::{BATCH, Dims, INFER, TRAIN};
 use fathomer_tensor::Tensors;
 use fathomer_zoo::specimens::{self, Specimen};
 use trial::Trial;
@@ -97,15 +99,38 @@ fn every_layer_agrees_with_the_engine() {
 }
 
 #[test]
+fn further_entry_points_agree_with_the_engine() {
+    let sizes = [(BATCH, 3), ("source_length", 6), ("target_length", 4)];
+    let dims = Dims::from(sizes.map(|(name, size)| (name.to_owned(), size)));
+    let workloads = fathomer_zoo::select(&["seq2seq-small", "deepq-small"]).unwrap().into_iter();
+    let workloads =
+        workloads.flat_map(variants::of).map(|model| Specimen { model, dims: dims.clone() });
+    let contenders = ["native", "torch"].map(contender);
+    let mut torch = start(&contenders[1]);
+    for specimen in only(&["decoder", "target-network", "tangled"]).into_iter().chain(workloads) {
+        assert!(specimen.model.entries.len() > 2);
+        let trial = Trial::new(&specimen, TRAIN);
+        let found = differences(&trial.calls(&mut start(&contenders[0])), &trial.calls(&mut torch));
+        assert!(found.is_empty(), "{}: {}", specimen.model.name, found.join("\n"));
+    }
+}
+
+#[test]
 fn compiled_steps_take_the_supplied_draws() {
-    assert_agreement(&only(&["random"]), &[("compile", "on"), ("layout", "channels_first")]);
+    assert_agreement(
+        &only(&["random", "masked-attention"]),
+        &[("compile", "on"), ("layout", "channels_first")],
+    );
 }
 
 #[test]
 fn own_draws_are_named_by_layer_and_move_on() {
     let contender = contender("torch");
     let mut torch = start(&contender);
-    for specimen in only(&["random", "stochastic-depth"]).into_iter().chain(specimens().pop()) {
+    for specimen in only(&["random", "stochastic-depth", "masked-attention"])
+        .into_iter()
+        .chain(specimens().pop())
+    {
         for entry in [TRAIN, INFER] {
             let trial = Trial::new(&specimen, entry);
             trial.load(&mut torch, &[]);
@@ -115,7 +140,11 @@ fn own_draws_are_named_by_layer_and_move_on() {
             for layer in layers {
                 let name = format!("draw/{}", layer.path);
                 assert_eq!(passes[0][&name].shape(), layer.draw.bind(&specimen.dims).unwrap());
-                assert!(passes.iter().any(|pass| pass[&name] != passes[0][&name]), "{name}");
+                // As bytes, since what could not be observed is NaN, which never equals itself.
+                assert!(
+                    passes.iter().any(|pass| pass[&name].bytes() != passes[0][&name].bytes()),
+                    "{name}"
+                );
             }
         }
     }

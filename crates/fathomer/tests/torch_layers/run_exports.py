@@ -21,26 +21,15 @@ def assert_begins_like(model, weights):
             assert abs(ratio.log()) < 8 / expected.numel() ** 0.5, name
 
 
-def assert_further_entry_points_work(model):
-    shared, other = model.shared.detach().clone(), model.other.clone()
-    model.swap()
-    assert torch.equal(model.shared, other)
-    assert torch.equal(model.other, shared.T)
-    assert model.encode(torch.rand(2, 3, 4), torch.tensor([3, 1])).shape == (2, 4)
-
-
 def main():
     torch.manual_seed(0)
     projects = Path(sys.argv[1])
-    models = {}
     for project in sorted(projects.iterdir()):
         print(project.name, file=sys.stderr)
         source = runpy.run_path(str(project / "model.py"), run_name="__main__")
         renamed = source.get("RENAMED", {})
         weights = load_file(project / "weights.safetensors")
-        models[project.name] = source["Model"]()
-        assert_begins_like(models[project.name], {renamed.get(k, k): v for k, v in weights.items()})
-    assert_further_entry_points_work(models["tangled"])
+        assert_begins_like(source["Model"](), {renamed.get(k, k): v for k, v in weights.items()})
 
 
 main()

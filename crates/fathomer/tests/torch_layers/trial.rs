@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use fathomer_backends::protocol::{self, Draw, Inspect, Job, ModelJob, Steps, Time, Update};
+use fathomer_backends::protocol::{
+    self, Call, Draw, Inspect, Job, ModelJob, Signature, Steps, Time, Update,
+};
 use fathomer_backends::{Fault, Worker};
-use fathomer_model::{RandomKind, RandomLayer};
+use fathomer_model::{Entry, Layer, Model, RandomKind, RandomLayer};
 use fathomer_rosetta::{Framework, export};
 use fathomer_tensor::{Tensor, Tensors};
 use fathomer_zoo::specimens::Specimen;
@@ -18,6 +20,8 @@ pub struct Trial {
     job: ModelJob,
     draws: Vec<PathBuf>,
     gradients: Vec<PathBuf>,
+    /// The named layers that PyTorch has modules for, as `inspect` reports them.
+    modules: Vec<String>,
 }
 
 pub fn threads() -> usize {
@@ -58,14 +62,17 @@ impl Trial {
         // Not the recipe's rates, which the source has as its defaults.
         let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
         let rates = groups.map(|group| (group.name.clone(), group.learning_rate / 2.0));
+        let callable = model.entries.iter().filter(|other| !other.trains() || *other == entry);
+        let Signature { trains, inputs, outputs } = signature(model, entry);
         let job = ModelJob {
             model: write("model.json", &serde_json::to_vec(model).unwrap()),
             source: Some(write(&source.name, source.text.as_bytes())),
             entry: entry.name.clone(),
-            trains: entry.trains(),
+            trains,
             model_format: fathomer_model::FORMAT,
-            inputs: model.inputs(entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
-            outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
+            inputs,
+            outputs,
+            entries: callable.map(|entry| (entry.name.clone(), signature(model, entry))).collect(),
             cache: folder.path().to_owned(),
             dims: specimen.dims.clone(),
             weights: save("weights".to_owned(), model.initial_weights(1)),
@@ -78,7 +85,14 @@ impl Trial {
             options: Default::default(),
             random_layers: layers.iter().map(described).collect(),
         };
-        Self { folder, job, draws, gradients }
+        let modules = model.named_layers(entry).into_iter().filter(|(_, value)| {
+            !matches!(
+                model.node(value.node).layer,
+                Layer::Attention { .. } | Layer::NormalLike | Layer::StochasticDepth { .. }
+            )
+        });
+        let modules = modules.map(|(path, _)| format!("layer/{path}")).collect();
+        Self { folder, job, draws, gradients, modules }
     }
 
     pub fn load(&self, worker: &mut Worker, options: &[(&str, &str)]) {
@@ -104,6 +118,24 @@ impl Trial {
             sure(worker.inspect(request));
             keep(&format!("inspect {batch}"), self.written());
         }
+        let draws = self.draws[0].clone();
+        sure(worker.inspect(Inspect {
+            weights: None,
+            batch: 0,
+            draws,
+            layers: true,
+            out: self.out(),
+        }));
+        let mut layers = self.written();
+        layers.retain(|name, _| self.modules.contains(name));
+        assert_eq!(
+            layers.len(),
+            self.modules.len(),
+            "{:?} are not {:?}",
+            layers.keys(),
+            self.modules
+        );
+        keep("inspect", layers);
         if self.job.trains {
             let gradients = self.gradients.clone();
             sure(worker.update(Update { weights: None, gradients, out: self.out() }));
@@ -125,6 +157,28 @@ impl Trial {
         if self.job.random_layers.is_empty() { losses } else { Tensors::new() }
     }
 
+    /// Calls each entry point that does not train, and gives its outputs and the weights after it.
+    pub fn calls(&self, worker: &mut Worker) -> Tensors {
+        self.load(worker, &[]);
+        let mut results = Tensors::new();
+        for (entry, _) in self.job.entries.iter().filter(|(_, signature)| !signature.trains) {
+            sure(worker.call(Call {
+                entry: entry.clone(),
+                inputs: self.job.batches[0].clone(),
+                step: 0,
+                learning_rates: Default::default(),
+                out: Some(self.out()),
+            }));
+            let outputs = self.written();
+            sure(worker.save(self.out()));
+            let weights =
+                self.written().into_iter().filter(|(name, _)| !name.starts_with("optimiser."));
+            let found = outputs.into_iter().chain(weights);
+            results.extend(found.map(|(name, tensor)| (format!("{entry} {name}"), tensor)));
+        }
+        results
+    }
+
     pub fn draw(&self, worker: &mut Worker) -> Tensors {
         sure(worker.draw(Draw { weights: None, batch: 0, out: self.out() }));
         self.written()
@@ -143,6 +197,14 @@ impl Trial {
 
 fn sure<T>(result: Result<T, Fault>) -> T {
     result.unwrap_or_else(|fault| panic!("{fault}\n{}", fault.log_tail))
+}
+
+fn signature(model: &Model, entry: &Entry) -> Signature {
+    Signature {
+        trains: entry.trains(),
+        inputs: model.inputs(entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
+        outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
+    }
 }
 
 fn described(layer: &RandomLayer) -> protocol::RandomLayer {

@@ -32,7 +32,7 @@ pub struct Field {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Member {
     Block(BlockId),
-    /// A named layer, with the state that it owns.
+    /// A named layer, by its first call, with the state that it owns.
     Layer(NodeId),
     /// State that no layer owns.
     State(NodeId),
@@ -87,7 +87,8 @@ fn member(model: &Model, flow: &Flow, id: NodeId) -> Option<(String, Member)> {
             let local = name.strip_prefix(&format!("{}.", node.path())).unwrap_or(name);
             Some((local.to_owned(), Member::State(id)))
         }
-        (Layer::NormalLike | Layer::StochasticDepth { .. }, _) => None,
+        (Layer::NormalLike | Layer::StochasticDepth { .. } | Layer::Attention { .. }, _) => None,
+        _ if node.repeats.is_some() => None,
         (_, Some(name)) => Some((name.clone(), Member::Layer(id))),
         (_, None) if flow.is_stored(id) => {
             Some((node.label.clone().unwrap_or("constant".to_owned()), Member::Constant(id)))

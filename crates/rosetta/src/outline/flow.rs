@@ -116,7 +116,12 @@ impl Flow {
     pub fn is_consumed_by(&self, value: Value, reader: NodeId) -> bool {
         !self.escapes(value, |id| id == reader)
             && self.origin(value.node) == Origin::Computed
-            && self.owners.get(&value.node) == self.owners.get(&reader)
+            && self.share_region(value.node, reader)
+    }
+
+    /// Whether both are in one loop or branch, or both in none.
+    pub fn share_region(&self, a: NodeId, b: NodeId) -> bool {
+        self.owners.get(&a) == self.owners.get(&b)
     }
 
     pub fn is_read(&self, value: Value) -> bool {
@@ -142,7 +147,7 @@ impl Flow {
         !self.entries(node).is_empty()
     }
 
-    fn readers(&self, value: Value) -> &[NodeId] {
+    pub fn readers(&self, value: Value) -> &[NodeId] {
         self.readers.get(&value).map_or(&[], Vec::as_slice)
     }
 

@@ -3,27 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use fathomer_model::{INFER, Layer, NodeId, Value};
+use fathomer_model::{NodeId, Value};
 
-use super::{BlockId, Call, Method, Origin, Outline, ROOT, Step, first_output, roots};
+use super::{BlockId, Call, Method, Origin, Outline, Step};
 
 impl Outline<'_> {
-    pub(super) fn add_methods(&mut self) {
-        let model = self.model;
-        let all = self.steps(ROOT, &model.body);
-        for (index, entry) in model.entries.iter().enumerate() {
-            let steps = all.iter().filter(|step| self.is_in_entry(step, index)).cloned().collect();
-            let results: Vec<Value> = roots(entry).collect();
-            let steps = if entry.trains() { self.on_inference(index, steps) } else { steps };
-            let is_input = |id: &NodeId| matches!(model.node(*id).layer, Layer::Input(_));
-            let inputs = model.nodes_of(entry).into_iter().filter(is_input);
-            let parameters = inputs.map(first_output).collect();
-            let steps = self.rolled(ROOT, steps);
-            self.blocks[ROOT].methods.push(Method { parameters, steps, results });
-        }
-    }
-
-    fn steps(&mut self, block: BlockId, nodes: &[NodeId]) -> Vec<Step> {
+    pub(super) fn steps(&mut self, block: BlockId, nodes: &[NodeId]) -> Vec<Step> {
         let placed: Vec<(NodeId, Option<BlockId>)> = nodes
             .iter()
             .filter(|&&id| self.flow.is_step(id))
@@ -71,11 +56,17 @@ impl Outline<'_> {
         });
         let results: Vec<Value> =
             outputs.filter(|&value| self.flow.escapes(value, |id| nodes.contains(&id))).collect();
+        let method = self.blocks[block].methods.len();
+        let call = Call { block, method, arguments, results, nodes };
+        if let Some(method) = self.method_for(&call) {
+            return Call { method, ..call };
+        }
         let steps = self.steps(block, part);
         let steps = self.rolled(block, steps);
-        let methods = &mut self.blocks[block].methods;
-        methods.push(Method { parameters: arguments.clone(), steps, results: results.clone() });
-        Call { block, method: methods.len() - 1, arguments, results, nodes }
+        let (parameters, results) = (call.arguments.clone(), call.results.clone());
+        self.blocks[block].methods.push(Method { parameters, steps, results });
+        self.first_calls[block].push(call.clone());
+        call
     }
 
     fn with_regions(&self, nodes: &[NodeId]) -> BTreeSet<NodeId> {
@@ -90,35 +81,5 @@ impl Outline<'_> {
     fn has_at_hand(&self, block: BlockId, value: Value) -> bool {
         self.flow.origin(value.node) == Origin::Literal
             || self.flow.is_stored(value.node) && self.descent(block, value.node).is_some()
-    }
-
-    fn is_in_entry(&self, step: &Step, entry: usize) -> bool {
-        let node = match step {
-            Step::Node(id, _) => Some(id),
-            Step::Call(call) => call.results.first().map(|result| &result.node),
-            Step::Repeat(_) | Step::Entry(_) => None,
-        };
-        node.is_some_and(|&id| self.flow.entries(id).contains(&entry))
-    }
-
-    /// Calls inference in place of its steps, if training needs them all and only their outputs.
-    fn on_inference(&self, entry: usize, mut steps: Vec<Step>) -> Vec<Step> {
-        let (model, flow) = (self.model, &self.flow);
-        let Some(infer) = model.entries.iter().position(|entry| entry.name == INFER) else {
-            return steps;
-        };
-        let is_shared = |id: NodeId| flow.is_step(id) && flow.entries(id).contains(&infer);
-        let outputs: Vec<Value> = roots(&model.entries[infer]).collect();
-        let own = model.nodes_of(&model.entries[entry]).into_iter().filter(|&id| !is_shared(id));
-        let mut reads =
-            own.flat_map(|id| flow.reads(model, id)).chain(roots(&model.entries[entry]));
-        let fits = !outputs.is_empty()
-            && outputs.iter().all(|v| is_shared(v.node) && flow.entries(v.node).contains(&entry))
-            && reads.all(|value| !is_shared(value.node) || outputs.contains(&value));
-        if fits {
-            steps.retain(|step| !self.is_in_entry(step, infer));
-            steps.insert(0, Step::Entry(infer));
-        }
-        steps
     }
 }

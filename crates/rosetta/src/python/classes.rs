@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Expr, Form, Function, Statement, keyword, text};
+use super::arguments::{self, Argument, Filling};
+use super::{Expr, Form, Function, Sizes, Statement, keyword, text};
 use crate::names::Namespace;
 
 /// The code of one block: its constructor, then its methods.
@@ -40,8 +41,6 @@ pub struct Classes {
     globals: Namespace,
 }
 
-type Sizes = Vec<(&'static str, String)>;
-
 /// Blocks with the same code, as their indices and sizes.
 struct Family {
     template: Class,
@@ -78,45 +77,38 @@ impl Classes {
 
     fn merge(&mut self, Family { mut template, members }: Family) -> Vec<(usize, Instance)> {
         template.name = self.names.fresh(&template.name);
-        let column = |place: usize| -> Vec<&str> {
-            members.iter().map(|(_, sizes)| sizes[place].1.as_str()).collect()
-        };
-        // A size that differs is an argument; those that always agree with it are the same one.
-        let mut arguments: Vec<(String, &'static str, Vec<&str>)> = Vec::new();
+        let sizes: Vec<&Sizes> = members.iter().map(|(_, sizes)| sizes).collect();
+        let (arguments, fillings) = arguments::choose(&sizes, &mut template.attributes);
+        let mut fillings = fillings.into_iter();
         let mut stored = BTreeSet::new();
-        let mut place = 0;
         for (index, function) in template.functions.iter_mut().enumerate() {
             let mut fill = |expr: &mut Expr| {
-                let Form::Size { hint, .. } = expr.form else { return };
-                let values = column(place);
-                place += 1;
-                if values.iter().all(|value| *value == values[0]) {
-                    return *expr = text(values[0]);
-                }
-                let known = arguments.iter().position(|argument| argument.2 == values);
-                let argument = known.unwrap_or_else(|| {
-                    arguments.push((template.attributes.fresh(hint), hint, values));
-                    arguments.len() - 1
-                });
-                let name = &arguments[argument].0;
-                *expr = if index == 0 { text(name) } else { text("self").dot(name) };
-                stored.extend((index > 0).then(|| name.clone()));
+                let Form::Size { .. } = expr.form else { return };
+                *expr = match fillings.next().expect("each size has a filling") {
+                    Filling::Literal(literal) => text(literal),
+                    Filling::Multiple(argument, factor) => {
+                        let name = &arguments[argument].name;
+                        stored.extend((index > 0).then(|| name.clone()));
+                        let base = if index == 0 { text(name) } else { text("self").dot(name) };
+                        if factor == 1 { base } else { text(factor).infix("*", base) }
+                    }
+                };
             };
             function.body.iter_mut().for_each(|statement| statement.walk(&mut fill));
         }
 
         let mut outer = self.globals.clone();
         let constructor = &mut template.functions[0];
-        for (name, _, values) in &arguments {
-            constructor.parameters.push(text(name).annotated(&annotation(values)));
-            outer.claim(name);
+        for argument in &arguments {
+            constructor.parameters.push(text(&argument.name).annotated(&argument.annotation()));
+            outer.claim(&argument.name);
         }
         let store = |name: &String| Statement::assign(text("self").dot(name), text(name));
         constructor.body.splice(0..0, stored.iter().map(store));
         let instance = |(row, (index, _)): (usize, &(usize, Sizes))| {
             let arguments = arguments.iter();
-            let own =
-                arguments.map(|(name, hint, values)| (name.clone(), *hint, values[row].into()));
+            let own = arguments
+                .map(|Argument { name, hint, values }| (name.clone(), *hint, values[row].into()));
             (*index, Instance { class: template.name.clone(), arguments: own.collect() })
         };
         let instances = members.iter().enumerate().map(instance).collect();
@@ -125,27 +117,14 @@ impl Classes {
     }
 }
 
-fn annotation(literals: &[&str]) -> String {
-    let ty = |literal: &&str| match *literal {
-        "True" | "False" => "bool",
-        "None" => "None",
-        _ if literal.starts_with('(') => "tuple[int, int]",
-        _ if literal.parse::<i128>().is_ok() => "int",
-        _ => "float",
-    };
-    let mut types = Vec::from_iter(literals.iter().map(ty).collect::<BTreeSet<_>>());
-    types.sort_by_key(|ty| *ty == "None");
-    types.join(" | ")
-}
-
 impl Class {
     /// Leaves a blank for each size.
     fn take_sizes(&mut self) -> Sizes {
         let mut sizes = Vec::new();
         for statement in self.functions.iter_mut().flat_map(|function| &mut function.body) {
             statement.walk(&mut |expr| {
-                if let Form::Size { hint, text } = &mut expr.form {
-                    sizes.push((*hint, std::mem::take(text)));
+                if matches!(expr.form, Form::Size { .. }) {
+                    sizes.extend(expr.take_sizes());
                 }
             });
         }

@@ -1,6 +1,6 @@
 //! Python expressions.
 
-use std::fmt::{Display, Write};
+use std::fmt::{Debug, Display, LowerExp, Write};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expr {
@@ -42,6 +42,8 @@ pub(super) enum Form {
     Comprehension,
 }
 
+pub(super) type Sizes = Vec<(&'static str, String)>;
+
 /// Code as it stands. Never a model's own text: see [`string`].
 pub fn text(code: impl Display) -> Expr {
     Expr::leaf(Form::Text(code.to_string()))
@@ -64,9 +66,10 @@ pub fn string(content: &str) -> Expr {
     text(literal + "\"")
 }
 
-pub fn float(value: impl std::fmt::Debug) -> String {
+pub fn float(value: impl Debug + LowerExp) -> String {
     match format!("{value:?}").to_lowercase() {
         word if word.ends_with("inf") || word == "nan" => format!("float(\"{word}\")"),
+        round if round.ends_with("000000.0") => format!("{value:e}"),
         number => number,
     }
 }
@@ -90,6 +93,11 @@ pub fn optional(name: &str, value: Expr, default: &'static str) -> Expr {
 
 pub fn prefix(operator: &'static str, operand: Expr) -> Expr {
     Expr { form: Form::Prefix(operator), parts: vec![operand] }
+}
+
+/// The slice that ends at something more than a name or a number, which formatters set apart.
+pub fn up_to(end: Expr) -> Expr {
+    prefix(": ", end)
 }
 
 pub fn choice(if_true: Expr, condition: Expr, if_false: Expr) -> Expr {
@@ -155,6 +163,17 @@ impl Expr {
     pub(super) fn walk(&mut self, visit: &mut impl FnMut(&mut Self)) {
         self.parts.iter_mut().for_each(|part| part.walk(visit));
         visit(self);
+    }
+
+    /// Leaves a blank for each size, and gives each one's hint and literal.
+    pub(super) fn take_sizes(&mut self) -> Sizes {
+        let mut sizes = Vec::new();
+        self.walk(&mut |expr| {
+            if let Form::Size { hint, text } = &mut expr.form {
+                sizes.push((*hint, std::mem::take(text)));
+            }
+        });
+        sizes
     }
 
     pub(super) fn as_local(&self) -> Option<usize> {

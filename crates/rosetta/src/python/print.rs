@@ -42,6 +42,7 @@ impl Statement {
         let target = self.target.as_ref().map(Expr::bare).unwrap_or_default();
         let (head, tail) = match self.kind {
             Kind::Assign | Kind::Layer => (format!("{target} = "), ""),
+            Kind::AddTo => (format!("{target} += "), ""),
             Kind::Do => (String::new(), ""),
             Kind::Return => ("return ".to_owned(), ""),
             Kind::For => (format!("for {target} in "), ":"),
@@ -83,6 +84,7 @@ fn lines(depth: usize, head: &str, expr: &Expr, tail: &str) -> String {
         (Form::Keyword { name, .. }, [value]) => {
             return lines(depth, &format!("{head}{name}="), value, tail);
         }
+        (Form::Prefix("*"), [items]) => return lines(depth, &format!("{head}*"), items, tail),
         (Form::Call, [callee, arguments @ ..]) if !arguments.is_empty() => {
             let together = format!("{indent}{INDENT}{}\n", joined(&expr.parts[1..]));
             let inside = match arguments {

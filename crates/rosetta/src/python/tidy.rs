@@ -1,7 +1,7 @@
 //! Turns one assignment an operation into nested expressions, and drops what nothing reads.
 //!
-//! Moving an expression to its reader is safe because a variable is assigned again only within the
-//! loop or branch that it is made for, and nothing moves into or out of one.
+//! Moving an expression to its reader is safe because a variable is assigned again only before it is
+//! read, or within the loop or branch that it is made for, and nothing moves into or out of one.
 
 use std::collections::BTreeMap;
 
@@ -50,7 +50,7 @@ impl Counts {
 }
 
 fn assigned(statement: &Statement) -> Option<&Expr> {
-    statement.target.as_ref().filter(|_| matches!(statement.kind, Kind::Assign | Kind::Layer))
+    statement.target.as_ref().filter(|_| statement.kind != Kind::For)
 }
 
 /// Whether it dropped anything.
@@ -146,6 +146,7 @@ impl Nester<'_> {
         };
         let punctuation = match statement.kind {
             Kind::Assign | Kind::Layer => " = ",
+            Kind::AddTo => " += ",
             Kind::Do => "",
             Kind::Return => "return ",
             Kind::For => "for  in ():",

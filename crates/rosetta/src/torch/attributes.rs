@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use fathomer_model::{Entry, INFER, Layer, NodeId, Recurrent};
+use fathomer_model::{INFER, Layer, NodeId};
 
 use super::Program;
 use crate::names::{Namespace, numbered, snake_case};
-use crate::outline::{BlockId, Member, Outline, ROOT, first_output};
+use crate::outline::{BlockId, Member, Method, Outline, ROOT, first_output};
 use crate::python::{Expr, KEYWORDS, Statement, dict, string, text};
 
 /// The public attributes of `nn.Module`.
@@ -70,8 +70,8 @@ impl Attributes {
     fn add_block(&mut self, outline: &Outline, id: BlockId) {
         let (model, block) = (outline.model, &outline.blocks[id]);
         let mut names = Namespace::reserving(INHERITED.split_whitespace().chain(KEYWORDS));
-        let mut methods: Vec<String> = match id {
-            ROOT => vec![FORWARD.to_owned(), LOSS.to_owned()],
+        let methods = match id {
+            ROOT => root_methods(outline, &mut names),
             _ => numbered(FORWARD).take(block.methods.len().max(1)).collect(),
         };
         for method in &methods {
@@ -93,14 +93,6 @@ impl Attributes {
                 self.add_member(outline, member, path);
             }
         }
-        if id == ROOT {
-            let name = |entry: &Entry| match entry.name.as_str() {
-                _ if entry.trains() => LOSS.to_owned(),
-                INFER => FORWARD.to_owned(),
-                other => names.fresh(&snake_case(other)),
-            };
-            methods = model.entries.iter().map(name).collect();
-        }
         self.methods.push(methods);
         self.namespaces.push(names);
     }
@@ -120,14 +112,34 @@ impl Attributes {
     }
 }
 
+/// These come before any layer's name, since a worker calls an entry point by its own.
+fn root_methods(outline: &Outline, names: &mut Namespace) -> Vec<String> {
+    let model = outline.model;
+    for method in [FORWARD, LOSS] {
+        names.claim(method);
+    }
+    let name = |(index, method): (usize, &Method)| match model.entries.get(index) {
+        Some(entry) if entry.trains() => LOSS.to_owned(),
+        Some(entry) if entry.name == INFER => FORWARD.to_owned(),
+        Some(entry) => names.fresh(&snake_case(&entry.name)),
+        None => {
+            let last = method.results.last().and_then(|&result| outline.name_of(result));
+            names.fresh(&format!("compute_{}", last.as_deref().unwrap_or("features")))
+        }
+    };
+    outline.blocks[ROOT].methods.iter().enumerate().map(name).collect()
+}
+
 /// What PyTorch's module for a layer calls its state, in the order of the layer's inputs.
 pub fn parts(layer: &Layer) -> Vec<String> {
+    let cell = |end: &&str| {
+        ["weight_ih", "weight_hh", "bias_ih", "bias_hh"].map(|part| format!("{part}{end}"))
+    };
     match layer {
         Layer::Recurrent(recurrent) => {
-            let suffixes = &["", "_reverse"][..Recurrent::directions(recurrent)];
-            let parts = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"];
-            suffixes.iter().flat_map(|end| parts.map(|part| format!("{part}_l0{end}"))).collect()
+            ["_l0", "_l0_reverse"][..recurrent.directions()].iter().flat_map(cell).collect()
         }
+        Layer::LstmCell => cell(&"").to_vec(),
         _ => ["weight", "bias", "running_mean", "running_var"].map(str::to_owned).to_vec(),
     }
 }
@@ -152,7 +164,7 @@ impl Program<'_> {
             if let Some(state) = model.state_of(first_output(id)) {
                 return Some((model.state[state.0].name.clone(), self.tensor_path(ROOT, id)?));
             }
-            let call = [Segment::Name(node.name.clone()?)];
+            let call = [Segment::Name(node.name.clone().filter(|_| node.repeats.is_none())?)];
             let last = self.attributes.members.get(&Member::Layer(id)).map_or(&call[..], |p| p);
             Some((node.path(), self.path(ROOT, id, last)?))
         });

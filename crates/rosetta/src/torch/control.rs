@@ -1,118 +1,160 @@
-//! Layers that take several statements: recurrent ones, loops and branches.
+//! Loops and branches.
 
-use fathomer_model::{Cell, NodeId, Recurrent, Region, Scan, Value};
+use fathomer_model::{Layer, NodeId, Region, Scan, Value};
 
+use super::Program;
 use super::layers::dim;
 use super::method::{Writer, literal};
 use crate::ExportError;
-use crate::outline::{Member, Step, first_output};
+use crate::outline::{Step, first_output};
 use crate::python::*;
 
-impl Writer<'_> {
-    pub fn recurrent(&mut self, id: NodeId, recurrent: &Recurrent) {
-        let inputs = self.values(&self.program.model.node(id).inputs);
-        let (x, lengths) = (inputs[0].clone(), inputs[inputs.len() - 1].clone());
-        let module = self.member(Member::Layer(id));
-        let batch_first = keyword("batch_first", text("True"));
-        let hidden = self.function.local(["hidden"]);
-        let state = match recurrent.cell {
-            Cell::Gru => hidden.clone(),
-            Cell::Lstm => tuple([hidden.clone(), text("_")]),
+/// An output of a loop, by its index, and the list that gathers its steps.
+type Stack = (usize, Expr);
+
+impl Program<'_> {
+    /// Whether rows may run on past their lengths, since nothing would see what their state becomes.
+    fn may_overrun(&self, id: NodeId, scan: &Scan) -> bool {
+        let batch = self.model.node(id).outputs[0].shape.first();
+        let keeps_rows_apart = |&inner: &NodeId| {
+            let node = self.model.node(inner);
+            let mixes = match &node.layer {
+                Layer::Softmax { axis } => *axis == 0,
+                Layer::Permute(order) => order.first() != Some(&0),
+                Layer::MatMul => node.outputs[0].rank() == 2,
+                _ => false,
+            };
+            !mixes && node.outputs[0].shape.first() == batch
         };
-        let outputs = self.declare_as(first_output(id), Some("outputs"));
-        if recurrent.has_lengths {
-            let [packed, stepped] = [(); 2].map(|()| self.function.kept("packed"));
-            let unsorted = keyword("enforce_sorted", text("False"));
-            let arguments = [x.clone(), lengths.method("cpu", []), batch_first.clone(), unsorted];
-            self.push(Statement::assign(packed.clone(), call("pack_padded_sequence", arguments)));
-            self.push(Statement::layer(tuple([stepped.clone(), state]), module.call([packed])));
-            let arguments = [stepped, batch_first, keyword("total_length", length_of(x))];
-            let padded = call("pad_packed_sequence", arguments);
-            self.push(Statement::assign(tuple([outputs, text("_")]), padded));
-        } else {
-            self.push(Statement::layer(tuple([outputs, state]), module.call([x])));
-        }
-        let last = match recurrent.bidirectional {
-            true => call("torch.cat", [list([0, 1].map(|way| hidden.clone().item(way))), dim(1)]),
-            false => hidden.item(0),
-        };
-        let target = self.declare_as(Value { node: id, index: 1 }, Some("last"));
-        self.push(Statement::assign(target, last));
+        !scan.reverse
+            && (0..scan.carried).all(|index| !self.outline.flow.is_read(Value { node: id, index }))
+            && scan.body.nodes.iter().all(keeps_rows_apart)
     }
+}
 
+impl Writer<'_> {
     pub fn scan(&mut self, id: NodeId, scan: &Scan, inside: &[Step]) -> Result<(), ExportError> {
-        let model = self.program.model;
-        let mut sequences = self.values(&model.node(id).inputs);
-        let lengths = sequences.pop_if(|_| scan.has_lengths);
-        let mut states = Vec::new();
-        for (index, initial) in sequences.drain(..scan.carried).enumerate() {
-            let state = self.declare_as(Value { node: id, index }, Some("state"));
+        let Program { model, outline, .. } = self.program;
+        let (initial, rest) = model.node(id).inputs.split_at(scan.carried);
+        let (sequences, lengths) = rest.split_at(rest.len() - usize::from(scan.has_lengths));
+        let mask = lengths.first().map(|&lengths| self.mask(sequences[0], lengths));
+        for (index, &first) in initial.iter().enumerate() {
+            let (name, first) = (outline.name_of(first), self.value(first));
+            let state =
+                self.declare_as(Value { node: id, index }, name.as_deref().or(Some("state")));
             self.bound.insert(scan.body.arguments[index], state.clone());
-            self.push(Statement::assign(state.clone(), initial));
-            states.push(state);
+            self.push(Statement::assign(state, first));
         }
-        let steps = scan.body.arguments[scan.carried..].iter();
-        let mut targets: Vec<Expr> =
-            steps.map(|&step| self.declare_as(step, Some("step"))).collect();
-        let active = lengths.map(|lengths| {
-            let mask = self.mask(sequences[0].clone(), lengths);
-            sequences.push(mask);
-            targets.push(self.function.local(["active"]));
-            targets[targets.len() - 1].clone()
-        });
-        let over = self.steps_of(sequences, scan.reverse);
-
         let mut stacks = Vec::new();
         for index in scan.carried..scan.body.results.len() {
-            if self.program.outline.flow.is_read(Value { node: id, index }) {
+            if outline.flow.is_read(Value { node: id, index }) {
                 let stack = self.function.local(["history"]);
                 self.push(Statement::assign(stack.clone(), list([])));
                 stacks.push((index, stack));
             }
         }
+
+        let steps = scan.body.arguments[scan.carried..].iter();
+        let mut targets: Vec<Expr> =
+            steps.map(|&step| self.declare_as(step, Some("step"))).collect();
+        let mut sequences = self.values(sequences);
+        let overruns = self.program.may_overrun(id, scan);
+        let active = mask.clone().filter(|_| !overruns).map(|mask| {
+            sequences.push(mask);
+            targets.push(self.function.local(["active"]));
+            targets[targets.len() - 1].clone()
+        });
+        let over = self.steps_of(sequences, scan.reverse);
         let body = self.nested(|writer| {
             writer.steps(inside)?;
-            let masked = |writer: &mut Self, index: usize, otherwise: Expr| {
-                let result = scan.body.results[index];
-                let Some(active) = &active else { return writer.value(result) };
-                let rows = match model.type_of(result).rank() {
-                    1 => active.clone(),
-                    rank => active
-                        .clone()
-                        .index([vec![text(":")], vec![text("None"); rank - 1]].concat()),
-                };
-                let masked = writer.function.local(["masked"]);
-                let chosen = call("torch.where", [rows, writer.value(result), otherwise]);
-                writer.push(Statement::assign(masked.clone(), chosen));
-                masked
-            };
-            for (index, stack) in &stacks {
-                let zero = literal(0.0, model.type_of(scan.body.results[*index]).dtype);
-                let step = masked(writer, *index, zero);
-                writer.push(Statement::run(stack.clone().method("append", [step])));
-            }
-            if !states.is_empty() {
-                let next = states.iter().enumerate().map(|(i, old)| masked(writer, i, old.clone()));
-                let next = several(next.collect::<Vec<_>>());
-                writer.push(Statement::assign(several(states.clone()), next));
-            }
+            writer.end_turn(initial, scan, active.as_ref(), &stacks);
             Ok(())
         })?;
         self.push(Statement::each(several(targets), over, body));
+
         for (index, stack) in stacks {
+            let output = Value { node: id, index };
             let ordered = if scan.reverse { stack.index([text("::-1")]) } else { stack };
-            let target = self.declare_as(Value { node: id, index }, Some("outputs"));
-            self.push(Statement::assign(target, call("torch.stack", [ordered, dim(1)])));
+            let mut value = call("torch.stack", [ordered, dim(1)]);
+            if let Some(mask) = mask.as_ref().filter(|_| overruns) {
+                value = self.masked(output, value, (mask, 2), None);
+            }
+            let target = self.declare_as(output, Some("outputs"));
+            self.function.keep(&target);
+            self.push(Statement::assign(target, value));
         }
         Ok(())
     }
 
+    /// Gathers a step's outputs, and hands its state on.
+    fn end_turn(
+        &mut self,
+        initial: &[Value],
+        scan: &Scan,
+        active: Option<&Expr>,
+        stacks: &[Stack],
+    ) {
+        let (model, results) = (self.program.model, &scan.body.results);
+        let states = self.values(&scan.body.arguments[..scan.carried]);
+        // Backwards from zeros, a state is zero past its row's length, just as an output is.
+        let waits_at_zero = |index: usize| {
+            scan.reverse && model.node(initial[index].node).layer == Layer::Fill(0.0)
+        };
+        let mut result = |index: usize, otherwise: Option<Expr>| {
+            let value = self.value(results[index]);
+            match active {
+                Some(active) => self.masked(results[index], value, (active, 1), otherwise),
+                None => value,
+            }
+        };
+        let next: Vec<Expr> = (0..scan.carried)
+            .map(|index| result(index, (!waits_at_zero(index)).then(|| states[index].clone())))
+            .collect();
+        let gather = |(index, stack): &Stack| {
+            let same =
+                (0..scan.carried).find(|&i| results[i] == results[*index] && waits_at_zero(i));
+            let step = same.map_or_else(|| result(*index, None), |state| next[state].clone());
+            Statement::run(stack.clone().method("append", [step]))
+        };
+        let gathered: Vec<Statement> = stacks.iter().map(gather).collect();
+        self.function.body.extend(gathered);
+        if !states.is_empty() {
+            self.push(Statement::assign(several(states), several(next)));
+        }
+    }
+
+    /// `value` where a mask of so many leading axes is true, and elsewhere `otherwise` or zero.
+    fn masked(
+        &mut self,
+        like: Value,
+        value: Expr,
+        (mask, axes): (&Expr, usize),
+        otherwise: Option<Expr>,
+    ) -> Expr {
+        let ty = self.program.model.type_of(like);
+        let spread = match ty.rank() - axes {
+            0 => mask.clone(),
+            more => mask.clone().index([vec![text(":"); axes], vec![text("None"); more]].concat()),
+        };
+        let otherwise = otherwise.unwrap_or_else(|| literal(0.0, ty.dtype));
+        let masked = self.function.local(["masked"]);
+        self.push(Statement::assign(
+            masked.clone(),
+            call("torch.where", [spread, value, otherwise]),
+        ));
+        masked
+    }
+
     /// True within each row's length.
-    fn mask(&mut self, sequence: Expr, lengths: Expr) -> Expr {
+    fn mask(&mut self, sequence: Value, lengths: Value) -> Expr {
+        if let Some(mask) = self.masks.get(&[lengths, sequence]) {
+            return mask.clone();
+        }
         let (positions, mask) = (self.function.local(["positions"]), self.function.kept("mask"));
+        self.masks.insert([lengths, sequence], mask.clone());
+        let (length, lengths) = (self.value(sequence).dot("shape").item(1), self.value(lengths));
         let device = keyword("device", lengths.clone().dot("device"));
-        let range = call("torch.arange", [length_of(sequence), device]);
-        self.push(Statement::assign(positions.clone(), range));
+        self.push(Statement::assign(positions.clone(), call("torch.arange", [length, device])));
         let within = positions.infix("<", lengths.method("unsqueeze", [text(1)]));
         self.push(Statement::assign(mask.clone(), within));
         mask
@@ -152,12 +194,12 @@ impl Writer<'_> {
         let (survival, training) = (size("survival", float(survival)), text("self.training"));
         let body = self.nested(|writer| {
             writer.steps(inside)?;
-            let [result, scaled] = [(); 2].map(|()| writer.function.kept("branch"));
+            let [result, scale] = ["branch", "scale"].map(|name| writer.function.kept(name));
             writer.push(Statement::assign(result.clone(), writer.value(branch.results[0])));
-            let divided = result.clone().infix("/", survival.clone());
-            writer
-                .push(Statement::assign(scaled.clone(), choice(divided, training.clone(), result)));
-            writer.push(Statement::assign(sum.clone(), sum.clone().infix("+", scaled)));
+            let raised = choice(text(1).infix("/", survival.clone()), training.clone(), text(1));
+            writer.push(Statement::assign(scale.clone(), raised));
+            let added = call("torch.add", [sum.clone(), result, keyword("alpha", scale)]);
+            writer.push(Statement::assign(sum.clone(), added));
             Ok(())
         })?;
         self.bound.insert(shortcut, original);
@@ -166,8 +208,4 @@ impl Writer<'_> {
         self.push(Statement::when(prefix("not ", training).infix("or", survives), body));
         Ok(())
     }
-}
-
-fn length_of(sequence: Expr) -> Expr {
-    sequence.dot("shape").item(1)
 }

@@ -1,19 +1,23 @@
 //! The call that computes each layer.
 
-use fathomer_model::{Binary, DType, Dim, Layer, NodeId, Reduction, Unary, Value, Window};
+use fathomer_model::{Binary, DType, Layer, LocalResponse, NodeId, Reduction, Unary, Window};
 
-use super::constructor::{padding_row, pair};
 use super::dtype;
 use super::method::{Writer, literal};
+use super::modules::{padding_row, pair};
 use crate::ExportError;
 use crate::names::snake_case;
 use crate::outline::{Member, Step, first_output};
 use crate::python::*;
-use crate::reshaping::{Reshaping, exchanged_axes, inferred_axis};
+use crate::reshaping::exchanged_axes;
 
 impl Writer<'_> {
     /// `inside` are the steps of the node's region.
     pub fn node(&mut self, id: NodeId, inside: &[Step]) -> Result<(), ExportError> {
+        self.written.insert(id);
+        if self.fuse(id) {
+            return Ok(());
+        }
         let model = self.program.model;
         let node = model.node(id);
         let (ty, inputs) = (&node.outputs[0], self.values(&node.inputs));
@@ -49,7 +53,9 @@ impl Writer<'_> {
             }
             Layer::Conv2d(_)
             | Layer::BatchNorm { .. }
+            | Layer::LayerNorm { .. }
             | Layer::Recurrent(_)
+            | Layer::LstmCell
             | Layer::Dropout { .. }
                 if !is_named =>
             {
@@ -58,13 +64,21 @@ impl Writer<'_> {
             Layer::Linear
             | Layer::Conv2d(_)
             | Layer::BatchNorm { .. }
+            | Layer::LayerNorm { .. }
             | Layer::Embedding { .. }
-            | Layer::Dropout { .. } => self.member(Member::Layer(id)).call([x()]),
+            | Layer::Dropout { .. } => self.module(id).call([x()]),
+            Layer::AvgPool2d { size: side } => call("F.avg_pool2d", [x(), size("pool_size", side)]),
+            Layer::LocalResponseNorm(norm) => local_response_norm(x(), norm),
             Layer::MaxPool2d(window) => max_pool(x(), window),
             Layer::Recurrent(recurrent) => {
                 self.recurrent(id, recurrent);
                 return Ok(());
             }
+            Layer::LstmCell => {
+                self.lstm_cell(id);
+                return Ok(());
+            }
+            &Layer::Attention { causal, dropout } => attention(&inputs, causal, dropout),
             Layer::Scan(scan) => return self.scan(id, scan, inside),
             Layer::NormalLike => call("torch.randn_like", [x()]),
             Layer::StochasticDepth { survival, branch } => {
@@ -72,6 +86,10 @@ impl Writer<'_> {
             }
 
             Layer::Unary(op) => unary(*op, x(), self.may_overwrite(node.inputs[0], id)),
+            // `clamp` would pass a gradient at the limits themselves.
+            Layer::Clip { low, high } => {
+                call("F.hardtanh", [x(), size("low", float(low)), size("high", float(high))])
+            }
             Layer::Binary(op) => x().infix(operator(*op), inputs[1].clone()),
             Layer::Where => call("torch.where", inputs.clone()),
             Layer::Cast(DType::F32) => x().method("float", []),
@@ -80,6 +98,9 @@ impl Writer<'_> {
             Layer::Detach => x().method("detach", []),
             Layer::MatMul => x().infix("@", inputs[1].clone()),
             Layer::Softmax { axis } => x().method("softmax", [dim(*axis)]),
+            // `max` would give the whole gradient to one of several equal maxima.
+            Layer::Maximum { axis } => x().method("amax", [dim(*axis)]),
+            Layer::ArgMax { axis } => x().method("argmax", [dim(*axis)]),
             Layer::Reduce { reduction, axes } => {
                 let axes = keyword("dim", several(axes.iter().map(text)));
                 x().method(reduction_name(*reduction), (ty.rank() > 0).then_some(axes))
@@ -100,18 +121,25 @@ impl Writer<'_> {
             }
             Layer::Concat { axis } => call("torch.cat", [list(inputs.clone()), dim(*axis)]),
 
-            Layer::CrossEntropy(reduction) => {
-                call("F.cross_entropy", with(reduced(Some(*reduction))))
+            Layer::CrossEntropy { reduction, smoothing } => {
+                let smoothing = optional("label_smoothing", text(float(smoothing)), "0.0");
+                call("F.cross_entropy", with(reduced(Some(*reduction))).chain([smoothing]))
             }
+            Layer::Huber => call("F.huber_loss", inputs.clone()),
+            Layer::Ctc => self.ctc(&inputs),
             Layer::BinaryCrossEntropy(reduction) => {
                 call("F.binary_cross_entropy_with_logits", with(reduced(*reduction)))
             }
         };
         let target = self.target(id);
+        self.note_call(Member::Layer(node.repeats.unwrap_or(id)), target.clone());
         self.push(match node.layer {
-            Layer::Linear | Layer::Conv2d(_) | Layer::MaxPool2d(_) | Layer::Embedding { .. } => {
-                Statement::layer(target, value)
-            }
+            Layer::Linear
+            | Layer::Conv2d(_)
+            | Layer::MaxPool2d(_)
+            | Layer::AvgPool2d { .. }
+            | Layer::LocalResponseNorm(_)
+            | Layer::Embedding { .. } => Statement::layer(target, value),
             _ => Statement::assign(target, value),
         });
         Ok(())
@@ -119,7 +147,7 @@ impl Writer<'_> {
 
     fn target(&mut self, id: NodeId) -> Expr {
         let node = self.program.model.node(id);
-        if node.layer != Layer::NormalLike {
+        if !matches!(node.layer, Layer::NormalLike | Layer::Attention { .. }) {
             return self.declare(first_output(id));
         }
         // A statement of its own keeps the draws in the model's order.
@@ -129,66 +157,33 @@ impl Writer<'_> {
         local
     }
 
-    /// Whether a value is a tensor of its own that neither another node nor the backward pass reads.
-    fn may_overwrite(&self, value: Value, reader: NodeId) -> bool {
-        let model = self.program.model;
-        let source = model.node(value.node);
-        let is_fresh = match source.layer {
-            Layer::Conv2d(_) | Layer::BatchNorm { .. } | Layer::Binary(Binary::Add) => true,
-            // With more axes the result is a view, which autograd is slow to overwrite.
-            Layer::Linear => source.outputs[0].rank() == 2,
-            _ => false,
-        };
-        is_fresh
-            && source.scope == model.node(reader).scope
-            && self.program.outline.flow.is_consumed_by(value, reader)
-    }
-
-    fn extent(&self, id: NodeId, dim: &Dim) -> Expr {
-        let read = |symbol: &String| {
-            let witness = self.program.outline.flow.witness(id, symbol);
-            self.value(witness.value).dot("shape").item(witness.axis)
-        };
-        let factor =
-            (dim.factor() != 1 || dim.fixed().is_some()).then(|| size("size", dim.factor()));
-        let factors = dim.symbols().iter().map(read).chain(factor);
-        factors.reduce(|a, b| a.infix("*", b)).expect("a size has a factor or a symbol")
-    }
-
-    /// Constants need none, since buffers move with their module.
-    fn device(&self, id: NodeId) -> Option<Expr> {
-        let beside = self.program.outline.flow.witnesses(id).next()?;
-        Some(keyword("device", self.value(beside).dot("device")))
-    }
-
-    fn reshape(&self, id: NodeId, x: Expr, shape: &[Dim]) -> Expr {
-        let model = self.program.model;
-        let from = &model.type_of(model.node(id).inputs[0]).shape;
-        let sizes = |shape: &[Dim]| -> Vec<Expr> {
-            let spell = |(axis, dim)| {
-                if Some(axis) == inferred_axis(shape) { text(-1) } else { self.extent(id, dim) }
-            };
-            shape.iter().enumerate().map(spell).collect()
-        };
-        match Reshaping::between(from, shape) {
-            Reshaping::Nothing => x,
-            Reshaping::Flatten { first, last } => {
-                let axes = [first].into_iter().chain((last + 1 < from.len()).then_some(last));
-                x.method("flatten", axes.map(text))
-            }
-            Reshaping::Unflatten { axis, sizes: parts } => {
-                x.method("unflatten", [text(axis), tuple(sizes(parts))])
-            }
-            Reshaping::Unsqueeze(axis) => x.method("unsqueeze", [text(axis)]),
-            Reshaping::Squeeze(axis) => x.method("squeeze", [text(axis)]),
-            Reshaping::General if shape.is_empty() => x.method("squeeze", []),
-            Reshaping::General => x.method("reshape", sizes(shape)),
-        }
+    /// PyTorch's own mean would also divide each row by the length of its label.
+    fn ctc(&mut self, inputs: &[Expr]) -> Expr {
+        let [scores, losses] = ["log_probs", "losses"].map(|name| self.function.kept(name));
+        let normalised = inputs[0].clone().method("log_softmax", [dim(2)]);
+        self.push(Statement::assign(
+            scores.clone(),
+            normalised.method("transpose", [0, 1].map(text)),
+        ));
+        let given = [2, 1, 3].map(|index| inputs[index].clone());
+        let settings = [reduced(None), keyword("zero_infinity", text("True"))];
+        let each = call("F.ctc_loss", [scores].into_iter().chain(given).chain(settings));
+        self.push(Statement::assign(losses.clone(), each));
+        losses.method("mean", [])
     }
 }
 
 pub fn dim(axis: usize) -> Expr {
     keyword("dim", text(axis))
+}
+
+fn attention(inputs: &[Expr], causal: bool, dropout: f64) -> Expr {
+    let mask = inputs.get(3).map(|mask| keyword("attn_mask", mask.clone()));
+    let rate = choice(size("dropout_rate", float(dropout)), text("self.training"), text("0.0"));
+    let rate = (dropout > 0.0).then(|| keyword("dropout_p", rate));
+    let causal = optional("is_causal", text(boolean(causal)), "False");
+    let arguments = inputs[..3].iter().cloned().chain(mask).chain(rate).chain([causal]);
+    call("F.scaled_dot_product_attention", arguments)
 }
 
 fn max_pool(x: Expr, window: &Window) -> Expr {
@@ -199,9 +194,18 @@ fn max_pool(x: Expr, window: &Window) -> Expr {
     call("F.max_pool2d", arguments)
 }
 
+fn local_response_norm(x: Expr, norm: &LocalResponse) -> Expr {
+    let alpha = optional("alpha", size("alpha", float(norm.alpha)), "0.0001");
+    let beta = optional("beta", size("beta", float(norm.beta)), "0.75");
+    let offset = optional("k", size("k", float(norm.offset)), "1.0");
+    call("F.local_response_norm", [x, size("size", norm.size), alpha, beta, offset])
+}
+
 fn unary(op: Unary, x: Expr, in_place: bool) -> Expr {
     match op {
         Unary::Relu => call("F.relu", [x, optional("inplace", text(boolean(in_place)), "False")]),
+        Unary::Gelu => call("F.gelu", [x]),
+        Unary::GeluTanh => call("F.gelu", [x, keyword("approximate", string("tanh"))]),
         Unary::Sigmoid => call("torch.sigmoid", [x]),
         Unary::Tanh => call("torch.tanh", [x]),
         Unary::Exp => call("torch.exp", [x]),

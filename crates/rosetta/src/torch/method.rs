@@ -1,14 +1,15 @@
 //! Methods: their signatures, their variables, and their calls of blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fathomer_model::{DType, Entry, Layer, NodeId, Value};
+use fathomer_model::{DType, Layer, NodeId, Value};
 
 use super::Program;
 use super::attributes::{FORWARD, Segment, follow};
+use super::recurrent::Packed;
 use crate::ExportError;
 use crate::names::{plural, singular, snake_case};
-use crate::outline::{Argument, BlockId, Call, Member, ROOT, Repeat, Step, first_output};
+use crate::outline::{Argument, BlockId, Member, ROOT, Repeat, Step};
 use crate::python::*;
 
 /// Writes one function, an assignment for each operation.
@@ -19,6 +20,14 @@ pub struct Writer<'p> {
     pub bound: BTreeMap<Value, Expr>,
     /// The lists of gathered results, by their first.
     gathered: BTreeMap<Value, Expr>,
+    /// The nodes that it has written.
+    pub written: BTreeSet<NodeId>,
+    /// The outputs of recurrent layers, as they were before padding.
+    pub packed: BTreeMap<Value, Packed>,
+    /// The masks of loops, by their lengths and first sequence.
+    pub masks: BTreeMap<[Value; 2], Expr>,
+    /// What the latest call of each layer or block assigned to.
+    latest: BTreeMap<Member, Expr>,
 }
 
 impl Program<'_> {
@@ -41,34 +50,32 @@ impl Program<'_> {
         }
         writer.steps(&method.steps)?;
         if let Some(entry) = entry {
-            writer.finish_entry(entry);
+            if entry.trains() && !entry.outputs.is_empty() {
+                writer.function.doc = Some("Return the loss, and then the outputs.".to_owned());
+            }
+            writer.assign_state(&entry.assignments);
         }
         if !results.is_empty() {
             writer.push(Statement::give(several(writer.values(results))));
         }
         Ok(writer.function)
     }
-
-    /// What the model calls a value, if anything.
-    pub(super) fn name_of(&self, value: Value) -> Option<String> {
-        let node = self.model.node(value.node);
-        let entries = self.model.entries.iter();
-        let mut outputs = entries.clone().flat_map(|entry| &entry.outputs);
-        let name = match &node.layer {
-            Layer::Input(name) => Some(name.as_str()),
-            _ if value.index == 0 && node.label.is_some() => node.label.as_deref(),
-            Layer::State(state) => self.model.state[state.0].name.rsplit('.').next(),
-            _ if entries.clone().any(|entry| entry.loss == Some(value)) => Some("loss"),
-            _ => outputs.find(|output| output.1 == value).map(|output| output.0.as_str()),
-        };
-        name.map(snake_case)
-    }
 }
 
 impl<'p> Writer<'p> {
     pub fn new(program: &'p Program<'p>, block: BlockId, mut function: Function) -> Self {
         function.parameters.push(text("self"));
-        Self { program, block, function, bound: BTreeMap::new(), gathered: BTreeMap::new() }
+        Self {
+            program,
+            block,
+            function,
+            bound: BTreeMap::new(),
+            gathered: BTreeMap::new(),
+            written: BTreeSet::new(),
+            packed: BTreeMap::new(),
+            masks: BTreeMap::new(),
+            latest: BTreeMap::new(),
+        }
     }
 
     pub fn push(&mut self, statement: Statement) {
@@ -85,7 +92,7 @@ impl<'p> Writer<'p> {
         let model = self.program.model;
         let node = model.node(value.node);
         let is_loss = model.entries.iter().any(|entry| entry.loss == Some(value));
-        let local = match self.program.name_of(value).or(fallback.map(str::to_owned)) {
+        let local = match self.program.outline.name_of(value).or(fallback.map(str::to_owned)) {
             Some(name) if node.label.is_some() || is_loss => self.function.kept(name),
             Some(name) => self.function.local([name]),
             None => {
@@ -130,13 +137,16 @@ impl<'p> Writer<'p> {
                 Step::Node(id, inside) => self.node(*id, inside)?,
                 Step::Call(call) => {
                     let block = self.member(Member::Block(call.block));
-                    let called = self.callee(block, call).call(self.values(&call.arguments));
-                    self.assign_results(&call.results, called);
+                    let called = self.callee(block, call.block, call.method);
+                    let called = called.call(self.values(&call.arguments));
+                    let target = self.assign_results(&call.results, called);
+                    self.note_call(Member::Block(call.block), target);
                 }
                 Step::Repeat(repeat) => self.repeat(repeat),
-                Step::Entry(index) => {
+                Step::Own(index) => {
                     let method = &self.program.outline.blocks[ROOT].methods[*index];
-                    let called = call("self", self.values(&method.parameters));
+                    let called = self.callee(text("self"), ROOT, *index);
+                    let called = called.call(self.values(&method.parameters));
                     self.assign_results(&method.results, called);
                 }
             }
@@ -148,16 +158,29 @@ impl<'p> Writer<'p> {
         follow(text("self"), self.program.attributes.member(member))
     }
 
-    fn callee(&self, block: Expr, call: &Call) -> Expr {
-        match self.program.attributes.method(call.block, call.method) {
-            FORWARD => block,
-            other => block.dot(other),
+    /// The module of a named layer.
+    pub fn module(&self, id: NodeId) -> Expr {
+        self.member(Member::Layer(self.program.model.node(id).repeats.unwrap_or(id)))
+    }
+
+    /// Keeps the calls of one module in order, which its running statistics depend on.
+    pub fn note_call(&mut self, member: Member, target: Expr) {
+        if let Some(earlier) = self.latest.insert(member, target) {
+            self.function.keep(&earlier);
         }
     }
 
-    fn assign_results(&mut self, results: &[Value], called: Expr) {
-        let targets: Vec<Expr> = results.iter().map(|&result| self.declare(result)).collect();
-        self.push(Statement::layer(several(targets), called));
+    fn callee(&self, module: Expr, block: BlockId, method: usize) -> Expr {
+        match self.program.attributes.method(block, method) {
+            FORWARD => module,
+            other => module.dot(other),
+        }
+    }
+
+    fn assign_results(&mut self, results: &[Value], called: Expr) -> Expr {
+        let target = several(results.iter().map(|&result| self.declare(result)));
+        self.push(Statement::layer(target.clone(), called));
+        target
     }
 
     fn repeat(&mut self, Repeat { calls, arguments, is_chain }: &Repeat) {
@@ -183,7 +206,7 @@ impl<'p> Writer<'p> {
                 }
             });
         }
-        let called = self.callee(block.clone(), first).call(given);
+        let called = self.callee(block.clone(), first.block, first.method).call(given);
         let (mut target, mut over) = (block, follow(text("self"), list));
         if arguments.iter().any(|argument| matches!(argument, Argument::Item { .. })) {
             (target, over) = (tuple([turn, target]), call("enumerate", [over]));
@@ -192,42 +215,13 @@ impl<'p> Writer<'p> {
             let body = vec![Statement::layer(several(self.values(&last.results)), called)];
             return self.push(Statement::each(target, over, body));
         }
-        let name = self.program.name_of(first.results[0]);
+        let name = self.program.outline.name_of(first.results[0]);
         let gathered = self.function.kept(plural(name.as_deref().unwrap_or("output")));
         self.push(Statement::layer(gathered.clone(), comprehension(called, target, over)));
         for (index, call) in calls.iter().enumerate() {
             self.bound.insert(call.results[0], gathered.clone().item(index));
         }
         self.gathered.insert(first.results[0], gathered);
-    }
-
-    fn finish_entry(&mut self, entry: &Entry) {
-        let model = self.program.model;
-        if entry.trains() && !entry.outputs.is_empty() {
-            self.function.doc = Some("Return the loss, and then the outputs.".to_owned());
-        }
-        let mut copies = Vec::new();
-        for &(state, source) in &entry.assignments {
-            self.function.decorator = Some("torch.no_grad()");
-            let is_overwritten = |id: NodeId| {
-                let read = model.state_of(first_output(id));
-                entry.assignments.iter().any(|other| Some(other.0) == read && other.0 != state)
-            };
-            // All assignments see the old state, and the value might be a mere view of it.
-            let mut value = self.value(source);
-            if model.needed_for([source]).into_iter().any(is_overwritten) {
-                let saved = self.function.kept("new");
-                self.push(Statement::assign(saved.clone(), value.method("clone", [])));
-                value = saved;
-            } else if !matches!(model.node(source.node).layer, Layer::State(_) | Layer::Binary(_)) {
-                value = value.method("clone", []);
-            }
-            let mut values = (0..model.nodes.len()).map(NodeId).map(first_output);
-            let target = values.find(|&value| model.state_of(value) == Some(state));
-            let target = self.value(target.expect("assigned state has a node"));
-            copies.push(Statement::run(target.method("copy_", [value])));
-        }
-        self.function.body.extend(copies);
     }
 }
 

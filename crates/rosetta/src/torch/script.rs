@@ -29,7 +29,7 @@ impl Program<'_> {
         let methods = &self.outline.blocks[ROOT].methods;
         let mut batch = Vec::new();
         for &input in training.or(inference).iter().flat_map(|&index| &methods[index].parameters) {
-            let local = function.kept(self.name_of(input).unwrap_or_default());
+            let local = function.kept(self.outline.name_of(input).unwrap_or_default());
             function.body.push(Statement::assign(local.clone(), self.random(input, &device)));
             batch.push(local);
         }
@@ -75,7 +75,10 @@ impl Program<'_> {
             DType::Bool => call("torch.rand", [shape, device]).infix("<", text(0.5)),
             DType::I64 => {
                 let range = inputs::integers(self.model, input.node);
-                call("torch.randint", [text(range.start), text(range.end), shape, device])
+                match range.len() {
+                    1 => call("torch.full", [shape, text(range.start), device]),
+                    _ => call("torch.randint", [text(range.start), text(range.end), shape, device]),
+                }
             }
         }
     }

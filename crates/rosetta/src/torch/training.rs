@@ -81,8 +81,16 @@ impl Program<'_> {
                 arguments.push(optional("eps", text(float(epsilon)), "1e-8"));
                 "torch.optim.Adam"
             }
+            Method::RmsProp { decay, epsilon, momentum, centred } => {
+                arguments.push(optional("alpha", text(float(decay)), "0.99"));
+                arguments.push(optional("eps", text(float(epsilon)), "1e-8"));
+                arguments.push(optional("momentum", text(float(momentum)), "0.0"));
+                arguments.push(optional("centered", text(boolean(centred)), "False"));
+                "torch.optim.RMSprop"
+            }
         };
-        arguments.push(keyword("fused", text("True")));
+        let can_fuse = !matches!(optimiser.method, Method::RmsProp { .. });
+        arguments.push(keyword(if can_fuse { "fused" } else { "foreach" }, text("True")));
         function.body.push(Statement::give(call(class, arguments)));
         function
     }
@@ -106,7 +114,8 @@ impl Program<'_> {
         let [model, optimizer, loss] =
             ["model", "optimizer", "loss"].map(|name| function.kept(name));
         let inputs = self.outline.blocks[ROOT].methods[index].parameters.iter();
-        let inputs: Vec<Expr> = inputs.map(|&input| function.local(self.name_of(input))).collect();
+        let inputs: Vec<Expr> =
+            inputs.map(|&input| function.local(self.outline.name_of(input))).collect();
         function.parameters =
             vec![model.clone().annotated("Model"), optimizer.clone().annotated(OPTIMISER)];
         function.parameters.extend(inputs.iter().map(|input| input.clone().annotated("Tensor")));

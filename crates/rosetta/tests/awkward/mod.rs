@@ -1,13 +1,13 @@
 //! Models that are hard to write out rather than hard to compute.
 
 use fathomer_model::{
-    BATCH, Builder, Cell, Conv, DType, Group, INFER, Init, LENGTH, Loop, Model, Optimiser,
+    BATCH, Builder, Cell, Conv, DType, Fan, Group, INFER, Init, LENGTH, Loop, Model, Optimiser,
     Reduction, Type, Var, Weights, Window, shape,
 };
 
 /// Each has the entry points `train` and `infer`, and the dimensions of a specimen.
 pub fn all() -> Vec<Model> {
-    vec![nested(), tangled(), hostile()]
+    vec![nested(), tangled(), reused(), padded(), fused(), hostile()]
 }
 
 fn build(name: &str, build: impl FnOnce(&Builder)) -> Model {
@@ -87,6 +87,71 @@ pub fn tangled() -> Model {
         b.train(&[], loss, Optimiser::sgd(0.1, 0.0));
         b.entry("encode", &[("code", last)]);
         b.assign("swap", &[(shared, other), (other, shared.permute(&[1, 0]))]);
+    })
+}
+
+/// A block and a layer with running statistics that are called more than once, alike and not.
+pub fn reused() -> Model {
+    build("reused", |b| {
+        let [left, right] =
+            ["left", "right"].map(|name| b.input(name, DType::F32, shape![BATCH, 4]));
+        let tower = |x, scale: f64| {
+            b.shared(|| {
+                b.block("tower", "Tower", || {
+                    (Var::linear(x, "fc", 4).batch_norm("bn") * scale).tanh()
+                })
+            })
+        };
+        let first = tower(left, 2.0);
+        let second = tower(right + 1.0, 2.0);
+        let third = tower(right - left, 0.5);
+        let (early, late) = b.shared(|| (left.batch_norm("bn"), (right * 3.0).batch_norm("bn")));
+        let sum = (late + third).linear("fc1", 4) * second + early;
+        classify(b, (sum - first).linear("fc2", 5), Optimiser::sgd(0.1, 0.9));
+    })
+}
+
+/// Rows of several lengths, in stacked recurrent layers and in loops that need more or less masking.
+pub fn padded() -> Model {
+    build("padded", |b| {
+        let x = b.input("x", DType::F32, shape![BATCH, LENGTH, 4]);
+        let lengths = Some(b.input("lengths", DType::I64, shape![BATCH]));
+        let (x, _) = x.recurrent("lower", Cell::Gru, 2, true, lengths);
+        let (x, [_, c]) = x.lstm("upper", 4, lengths);
+        let initial = &[b.fill(0.0, Type::f32(shape![BATCH, 4]))];
+        let recur = |name: &str, reverse: bool, mixes_rows: bool| {
+            b.scan(Loop { initial, sequences: &[x], lengths, reverse }, |state, step| {
+                let old = if mixes_rows { state[0].softmax(0) } else { state[0] };
+                let next = (step[0] + old.linear(name, 4)).tanh();
+                vec![next, next]
+            })
+        };
+        let (kept, backwards) = (recur("kept", false, false), recur("backwards", true, false));
+        let steps = recur("forwards", false, false)[1] + recur("mixed", false, true)[1];
+        let sum = (steps + kept[1] * backwards[1]).mean(&[1]) + kept[0] - backwards[0] + c;
+        classify(b, sum.linear("fc", 5), Optimiser::sgd(0.1, 0.9));
+    })
+}
+
+/// Nodes that one call can compute, beside some that only look so; and each way of beginning.
+pub fn fused() -> Model {
+    build("fused", |b| {
+        b.initialise(Weights::Identity);
+        let images = b.input("images", DType::F32, shape![BATCH, 3, 4, 4]);
+        let x = images.conv("identity", Conv::same(3, 6));
+        b.initialise(Weights::He(Fan::Out));
+        let read_again = x.conv("chain.0", Conv::same(1, 24));
+        let x = (read_again.conv("chain.1", Conv::same(3, 24)) + read_again).relu();
+        let narrow = x.conv("narrow", Conv::same(3, 1));
+        b.initialise(Weights::He(Fan::In));
+        let x = (narrow + x).flatten().linear("fc", 6);
+        let [one, two, three] = [0, 2, 4].map(|start| x.slice(1, start..start + 2));
+        let x = (three * one.tanh()).concat(&[two, x.slice(1, 0..3)], 1);
+        let weight = b.parameter("weight", &[5, 7], Init::Glorot);
+        let bias = b.parameter("bias", &[5], Init::Constant(0.5));
+        let logits =
+            (x.linear_with(weight) + bias).relu() + (x.linear_with(weight) + x.slice(1, 1..6));
+        classify(b, logits, Optimiser::sgd(0.001, 0.9));
     })
 }
 

@@ -68,11 +68,16 @@ impl Stages<'_> {
                     survival: self.stochastic.then_some(1.0 - 0.5 * built / blocks),
                 };
                 let name = format!("layer{}.{index}", stage + 1);
-                x = match self.block {
-                    Block::Basic => b.block(&name, "BasicBlock", || unit.basic(x)),
-                    Block::Bottleneck => b.block(&name, "Bottleneck", || unit.bottleneck(x)),
-                    Block::Preactivated => b.block(&name, "Bottleneck", || unit.preactivated(x)),
+                let (kind, channels) = match self.block {
+                    Block::Basic => ("BasicBlock", unit.width),
+                    _ => ("Bottleneck", 4 * unit.width),
                 };
+                let prefix = if unit.keeps_shape(x, channels) { "" } else { "Projecting" };
+                x = b.block(&name, &format!("{prefix}{kind}"), || match self.block {
+                    Block::Basic => unit.basic(x),
+                    Block::Bottleneck => unit.bottleneck(x),
+                    Block::Preactivated => unit.preactivated(x),
+                });
             }
         }
         x

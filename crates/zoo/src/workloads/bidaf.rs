@@ -59,9 +59,10 @@ fn build(b: &Builder, _: &Recipe, data: Facts) {
     let outputs = [("start_logits", start_logits), ("end_logits", end_logits)];
     b.entry(INFER, &outputs);
 
+    let is_word = within(b, context.lengths, CONTEXT).label("in_context");
     let [start, end] = [("start", start_logits), ("end", end_logits)].map(|(name, logits)| {
         let place = b.input(name, DType::I64, shape![BATCH]);
-        context.is_word.choose(logits, HIDDEN_SCORE).cross_entropy(place, Reduction::Mean)
+        is_word.choose(logits, HIDDEN_SCORE).cross_entropy(place, Reduction::Mean)
     });
     b.train(&outputs, start + end, Optimiser::adam(1e-3));
 }

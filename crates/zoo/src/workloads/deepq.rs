@@ -86,7 +86,7 @@ fn build(b: &Builder, data: Facts, network: Network, optimiser: Optimiser) {
     let continues = b.input("continues", DType::F32, shape![BATCH]);
     let next = b.frozen(|| network.values(b, "target", next_states, data.classes));
     let expected = (rewards + DISCOUNT * continues * next.maximum(1)).detach().label("expected");
-    let is_taken = actions.unsqueeze(1).equals(b.range(data.classes, DType::I64));
+    let is_taken = actions.unsqueeze(1).equals(b.range(data.classes, DType::I64).label("choices"));
     let taken = is_taken.choose(values, 0.0).sum(&[1]).label("taken");
     b.train(&[("values", values)], taken.huber(expected), optimiser);
 

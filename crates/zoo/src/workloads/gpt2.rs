@@ -64,7 +64,8 @@ fn build(b: &Builder, _: &Recipe, data: Facts) {
 
 fn layer(x: Var<'_>) -> Var<'_> {
     let heads = x.layer_norm("norm1", EPSILON).linear("to_heads", 3 * WIDTH).label("heads");
-    let parts = [0, 1, 2].map(|part| heads.slice(2, part * WIDTH..(part + 1) * WIDTH));
+    let parts = [("query", 0), ("key", WIDTH), ("value", 2 * WIDTH)]
+        .map(|(name, start)| heads.slice(2, start..start + WIDTH).label(name));
     let attended = transformer::attend(parts, Seen::Earlier).linear("merge", WIDTH);
     let x = x + attended.dropout("dropout1", DROPOUT);
     let y = x.layer_norm("norm2", EPSILON).linear("expand", 4 * WIDTH).unary(Unary::GeluTanh);

@@ -70,7 +70,8 @@ struct Memory<'b> {
 fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optimiser) {
     let source = b.input("source", DType::I64, shape![BATCH, SOURCE]);
     let lengths = b.input("source_lengths", DType::I64, shape![BATCH]);
-    let is_word = within(b, lengths, SOURCE).label("is_word");
+    let words_of_source = || within(b, lengths, SOURCE).label("is_word");
+    let is_word = words_of_source();
     // The last context, then each layer's h and c.
     let mut state = vec![b.fill(0.0, Type::f32(shape![BATCH, width]))];
     let memory = b.block("encoder", "Encoder", || {
@@ -89,8 +90,8 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
 
     let previous = b.input("previous", DType::I64, shape![BATCH, TARGET]);
     let (words, table) = previous.embed("embedding", [data.classes, width], None);
-    let over = Loop { initial: &state, sequences: &[words], lengths: None, reverse: false };
-    let outputs = b.scan(over, |state, word| decode(b, word[0], state, memory))[state.len()];
+    let over = Loop { initial: &state, sequences: &[words.label("words")], lengths: None, reverse: false };
+    let outputs = b.scan(over, |state, word| decode(b, word[0].label("word"), state, memory))[state.len()];
     let weight = b.parameter("word_weight", &[data.classes, width], Init::FanIn { fan: width });
     let bias = b.parameter("word_bias", &[data.classes], Init::Constant(0.0));
     b.entry(INFER, &[("logits", (outputs.linear_with(weight) + bias).label("logits"))]);
@@ -107,7 +108,8 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
     let state: Vec<_> =
         names().map(|name| b.input(name, DType::F32, shape![BATCH, width])).collect();
     let word = table.lookup(b.input("token", DType::I64, shape![BATCH]));
-    let next = b.shared(|| decode(b, word, &state, Memory { values, keys, is_word }));
+    let memory = Memory { values, keys, is_word: words_of_source() };
+    let next = b.shared(|| decode(b, word, &state, memory));
     let token = (next[state.len()].linear_with(weight) + bias).arg_max(1);
     b.entry(DECODE_STEP, &names().zip(next).chain([("token", token)]).collect::<Vec<_>>());
 }

@@ -42,7 +42,8 @@ pub(crate) const SMALL: Workload = Workload {
 fn network<'b>(b: &'b Builder, mut x: Var<'b>, widths: [usize; 5], hidden: usize) -> Var<'b> {
     b.initialise(Weights::He(Fan::In));
     for (stage, (depth, width)) in DEPTHS.into_iter().zip(widths).enumerate() {
-        x = b.block(&format!("stages.{stage}"), "Stage", || {
+        let kind = if depth == DEPTHS[0] { "ShortStage" } else { "LongStage" };
+        x = b.block(&format!("stages.{stage}"), kind, || {
             let conv = |x: Var<'b>, n| x.conv(&format!("conv{n}"), Conv::same(3, width)).relu();
             (1..=depth).fold(x, conv).max_pool(2)
         });

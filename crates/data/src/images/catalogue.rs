@@ -1,0 +1,156 @@
+//! Which image files are samples, with their labels and splits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::tree::Tree;
+use crate::{DataError, Split};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    Train,
+    Validation,
+    Test,
+}
+
+impl Part {
+    /// The split that a name such as `valid`, `Training` or `seg_test` stands for.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.to_lowercase();
+        let part = |word: &str| match word.strip_suffix("set").unwrap_or(word) {
+            "train" | "training" => Some(Self::Train),
+            "val" | "valid" | "validation" | "dev" => Some(Self::Validation),
+            "test" | "testing" | "eval" => Some(Self::Test),
+            _ => None,
+        };
+        name.split(|letter: char| !letter.is_alphabetic()).filter_map(part).min()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Train => "train",
+            Self::Validation => "validation",
+            Self::Test => "test",
+        }
+    }
+}
+
+/// Its labels are names until the classes are known, and then their numbers.
+#[derive(PartialEq)]
+pub(super) struct Row<Label = u32> {
+    /// The image's number in the tree.
+    pub file: usize,
+    pub labels: Vec<Label>,
+    pub part: Option<Part>,
+    /// Such as a patient, whose images are held out together.
+    pub group: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Catalogue {
+    /// The published set that this is a part of.
+    pub name: Option<&'static str>,
+    pub classes: Vec<String>,
+    pub rows: Vec<Row>,
+    pub notes: Vec<String>,
+    /// Problems that a run can go on with.
+    pub warnings: Vec<DataError>,
+    /// Problems that stop a run.
+    pub faults: Vec<DataError>,
+}
+
+impl Catalogue {
+    /// Numbers the classes: by value if all are numbers, else in the order of their code points.
+    pub fn fill(&mut self, tree: &Tree, mut rows: Vec<Row<String>>) {
+        let names: BTreeSet<_> = rows.iter().flat_map(|row| &row.labels).collect();
+        self.classes = names.into_iter().cloned().collect();
+        if self.classes.iter().all(|class| class.parse::<i64>().is_ok()) {
+            self.classes.sort_by_key(|class| class.parse::<i64>().ok());
+        }
+        let numbers: BTreeMap<_, _> = self.classes.iter().zip(0..).collect();
+        rows.sort_by_key(|row| row.file);
+        let numbered = |Row { file, labels, part, group }: Row<String>| {
+            let labels: BTreeSet<u32> = labels.iter().map(|label| numbers[label]).collect();
+            Row { file, labels: labels.into_iter().collect(), part, group }
+        };
+        self.rows = rows.into_iter().map(numbered).collect();
+        self.warn_of_untrained_classes(tree);
+    }
+
+    fn warn_of_untrained_classes(&mut self, tree: &Tree) {
+        let training = self.rows.iter().filter(|row| row.part == Some(Part::Train));
+        let trained: BTreeSet<_> = training.flat_map(|row| &row.labels).collect();
+        let untrained = self.classes.iter().zip(0..).filter(|(_, class)| !trained.contains(class));
+        let untrained: Vec<_> = untrained.map(|(name, _)| format!("`{name}`")).collect();
+        if !trained.is_empty() && !untrained.is_empty() {
+            let cause = format!("no training image has the class {}", some_of(&untrained));
+            let remedy = "spell each class the same in every split, or add training images";
+            self.warnings.push(DataError::invalid(tree.root(), cause, remedy));
+        }
+    }
+
+    /// Counts files that are not samples. `why` follows "files that".
+    pub fn leave_out(&mut self, why: &str, names: &[impl AsRef<str>]) {
+        if !names.is_empty() {
+            self.notes.push(format!("Left out, as {why}: {} ({}).", names.len(), some_of(names)));
+        }
+    }
+
+    pub fn require_classes(&self, tree: &Tree) -> Result<(), DataError> {
+        let cause = match &self.classes[..] {
+            [] => "none of its images has a label".to_owned(),
+            [only] => format!("all its images are of one class, `{only}`"),
+            _ => return Ok(()),
+        };
+        let remedy = "give the folder that holds a folder for each class, or add a label table \
+                      in CSV form";
+        Err(DataError::invalid(tree.root(), cause, remedy))
+    }
+
+    pub fn require_one_label_each(&self, tree: &Tree) -> Result<(), DataError> {
+        let Some(row) = self.rows.iter().find(|row| row.labels.len() != 1) else { return Ok(()) };
+        let cause = format!("it has {} labels, and this workload takes one", row.labels.len());
+        let remedy = "give each image one class, or use a multi-label workload such as densenet121";
+        Err(DataError::invalid(&tree.path(&tree.images()[row.file].name), cause, remedy))
+    }
+
+    /// The rows of a split; or, if the data lacks one of its own, all rows and `true`.
+    pub fn take(&mut self, split: Split) -> (Vec<Row>, bool) {
+        let count = |part| self.rows.iter().filter(|row| row.part == Some(part)).count();
+        let [train, validation, test] = [Part::Train, Part::Validation, Part::Test].map(count);
+        let held = if test > 0 { Part::Test } else { Part::Validation };
+        let is_unsplit = train == 0 && (validation == 0 || test == 0) || validation + test == 0;
+        if train > 0 && validation > 0 && test > 0 {
+            self.notes.push(format!("Left out, as the test split is scored: {validation} (validation)."));
+        }
+        let wanted = match split {
+            Split::Train if train == 0 => Part::Validation,
+            Split::Train => Part::Train,
+            Split::Test | Split::Scored => held,
+        };
+        let mut rows = mem::take(&mut self.rows);
+        rows.retain(|row| is_unsplit || row.part == Some(wanted));
+        (rows, is_unsplit)
+    }
+}
+
+/// From 0, without gaps. A row without a group is one of its own.
+pub(super) fn number_groups(rows: &[Row]) -> Vec<usize> {
+    let mut numbers = BTreeMap::new();
+    let keys = rows.iter().map(|row| row.group.as_ref().ok_or(row.file));
+    keys.map(|key| {
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    })
+    .collect()
+}
+
+/// The first few of a list.
+pub(super) fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

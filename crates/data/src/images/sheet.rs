@@ -1,0 +1,168 @@
+//! A table as a spreadsheet saves it, and the images that its rows name.
+
+use std::path::PathBuf;
+
+use foldhash::{HashMap, HashSet};
+
+use super::is_named_as_image;
+use super::tree::Tree;
+use crate::DataError;
+use crate::file::File;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const MAX_COLUMNS: usize = 10_000;
+
+/// Finds images by the end of their paths, in any letter case, with or without the extension.
+pub(super) struct Names(HashMap<String, Named>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Named {
+    Image(usize),
+    Several,
+}
+
+impl Names {
+    pub fn of(tree: &Tree) -> Self {
+        let mut names = HashMap::default();
+        for (file, image) in tree.images().iter().enumerate() {
+            let whole = format!("/{}", image.name.to_lowercase());
+            let stem = whole.rsplit_once('.').map(|(stem, _)| stem).filter(|_| is_named_as_image(&whole));
+            let mut add = |key: &str| {
+                let named = names.entry(key.to_owned()).or_insert(Named::Image(file));
+                if *named != Named::Image(file) {
+                    *named = Named::Several;
+                }
+            };
+            for path in [Some(&whole[..]), stem].into_iter().flatten() {
+                // With its first slash, a key is the whole path from the root.
+                add(path);
+                path.match_indices('/').for_each(|(slash, _)| add(&path[slash + 1..]));
+            }
+            // Spreadsheets drop the zeros from `007`.
+            if let Some(number) = stem.and_then(|stem| stem.rsplit('/').next()?.parse::<u64>().ok()) {
+                add(&format!("//{number}"));
+            }
+            // A name as it is spelt wins over one in other letter case.
+            image.name.rsplit('/').next().into_iter().for_each(|own| add(&format!("///{own}")));
+        }
+        Self(names)
+    }
+
+    pub fn find(&self, cell: &str) -> Option<Named> {
+        let path = cell.to_lowercase().replace('\\', "/");
+        let path = format!("/{}", path.trim_start_matches(['.', '/']));
+        let get = |key: &str| self.0.get(key).copied();
+        get(&format!("///{cell}"))
+            .filter(|&named| named != Named::Several)
+            .or_else(|| get(&path))
+            .or_else(|| get(&path[1..]))
+            // The cell may start above the root, as a path on another machine does.
+            .or_else(|| path.match_indices('/').find_map(|(slash, _)| get(&path[slash..])))
+            .or_else(|| get(&format!("/{path}")))
+    }
+}
+
+pub(super) struct Line {
+    /// From 1, in the file.
+    pub number: u64,
+    /// Trimmed.
+    pub cells: Vec<String>,
+}
+
+impl Line {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// Without the empty cells at its end.
+    pub fn width(&self) -> usize {
+        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+}
+
+pub(super) struct Sheet {
+    pub path: PathBuf,
+    pub header: Option<Line>,
+    /// Those below the header that are not empty.
+    pub lines: Vec<Line>,
+    /// The column that names images.
+    pub images: usize,
+}
+
+impl Sheet {
+    /// `None` unless it has two columns, one of which names some of the images.
+    pub fn parse(file: &File, names: &Names) -> Result<Option<Self>, DataError> {
+        let text = file.text()?.replace("\r\n", "\n").replace('\r', "\n");
+        // U+001A ends files from DOS; a byte-order mark starts each of several joined files.
+        let text = text.replace(['\u{feff}', '\x1a'], "");
+        let sheet = |delimiter| {
+            let mut lines = split(&text, delimiter);
+            let images = image_column(&lines, names)?;
+            let header = take_header(&mut lines, images, names);
+            Some(Self { path: file.path.clone(), header, lines, images })
+        };
+        Ok(DELIMITERS.into_iter().find_map(sheet))
+    }
+
+    pub fn refuse(&self, line: &Line, cause: String, remedy: &'static str) -> DataError {
+        DataError::invalid(&self.path, format!("line {}: {cause}", line.number), remedy)
+    }
+}
+
+fn split(text: &str, delimiter: u8) -> Vec<Line> {
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder.delimiter(delimiter).has_headers(false).flexible(true);
+    let (mut counted, mut number) = (0, 1);
+    // With flexible records of valid text, the reader has no way to fail.
+    let lines = reader.from_reader(text.as_bytes()).into_records().flatten().map(|record| {
+        // A record's position is before any empty lines above it.
+        let start = record.position().map_or(0, |position| position.byte() as usize);
+        let start = start + text.as_bytes()[start..].iter().take_while(|&&b| b == b'\n').count();
+        number += text.as_bytes()[counted..start].iter().filter(|&&b| b == b'\n').count() as u64;
+        counted = start;
+        Line { number, cells: record.iter().take(MAX_COLUMNS).map(clean).collect() }
+    });
+    lines.filter(|line| line.width() > 0).collect()
+}
+
+/// Drops what is around a value: spaces, quotes after a space, and the marks that keep it text.
+fn clean(cell: &str) -> String {
+    let cell = cell.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{200b}');
+    let quoted = cell.strip_prefix('=').unwrap_or(cell).strip_prefix('"');
+    quoted.and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).replace('\u{a0}', " ")
+}
+
+/// The column that names the most images. Whole file names win, as any number might be a stem.
+fn image_column(lines: &[Line], names: &Names) -> Option<usize> {
+    let mut columns: Vec<(bool, HashSet<&str>)> = Vec::new();
+    for line in lines.iter().filter(|line| line.cells.len() > 1) {
+        columns.resize_with(columns.len().max(line.cells.len()), Default::default);
+        for (cell, (is_whole, found)) in line.cells.iter().zip(&mut columns) {
+            if !cell.is_empty() && !found.contains(&cell[..]) && names.find(cell).is_some() {
+                *is_whole |= is_named_as_image(&cell.to_lowercase());
+                found.insert(cell);
+            }
+        }
+    }
+    let is_headed = |column: usize| lines.first().is_some_and(|line| !line.cell(column).is_empty());
+    let scores = columns.iter().enumerate().rev().filter(|(_, (_, found))| !found.is_empty());
+    let best = scores.max_by_key(|(at, (is_whole, found))| (*is_whole, is_headed(*at), found.len()));
+    best.map(|(column, _)| column)
+}
+
+/// Removes the header, any titles above it, and its repeats in joined files.
+fn take_header(lines: &mut Vec<Line>, images: usize, names: &Names) -> Option<Line> {
+    let is_data = |line: &Line| {
+        let cell = line.cell(images);
+        is_named_as_image(&cell.to_lowercase()) || !cell.is_empty() && names.find(cell).is_some()
+    };
+    let first = lines.iter().position(is_data)?;
+    let filled = |line: &Line| line.cells.iter().filter(|cell| !cell.is_empty()).count();
+    // Ids of missing images may come first, and unlike a heading they have digits.
+    let is_heading = |line: &Line| !line.cell(images).contains(|letter: char| letter.is_ascii_digit());
+    let headings = (0..first).filter(|&at| filled(&lines[at]) > 1);
+    let at = headings.max_by_key(|&at| (is_heading(&lines[at]), filled(&lines[at])));
+    let header = lines.drain(..at.map_or(first, |at| at + 1)).next_back().filter(|_| at.is_some())?;
+    lines.retain(|line| line.cells[..line.width()] != header.cells[..header.width()]);
+    Some(header)
+}

@@ -1,0 +1,156 @@
+//! The records of the contenders on one task: begun, judged by the check, and saved.
+
+use std::collections::HashMap;
+
+use fathomer_backends::{Contender, Fault, FaultKind};
+use fathomer_results::{Experiment, ModelInfo, Record, Status, StoreError, Task};
+
+use crate::check::Checker;
+use crate::error::Halt;
+use crate::{Case, CaseError, Event, Progress, RunError, Subject, Sweep};
+
+/// An experiment's own flags with their values, for the command that repeats it.
+pub type Flags = Vec<(&'static str, String)>;
+
+pub struct Lineup<'a> {
+    sweep: &'a Sweep,
+    case: &'a Case,
+    /// In the order of the sweep's contenders.
+    pub records: Vec<Record>,
+}
+
+impl<'a> Lineup<'a> {
+    pub fn new(
+        sweep: &'a Sweep,
+        subject: &Subject,
+        case: &'a Case,
+        flags: Flags,
+    ) -> Result<Self, CaseError> {
+        let (id, task) = (fathomer_results::new_id(), &case.task);
+        let model = ModelInfo {
+            hash: case.model_hash.clone(),
+            parameters: case.model.parameter_count() as u64,
+            flops_per_step: case.model.cost(&case.entry, &case.dims)?.flops as u64,
+            weights_hash: subject.weights.as_ref().map(|weights| weights.hash.clone()),
+        };
+        let (threads, cores) = (task.threads, sweep.machine.usable_cores());
+        let crowded = (threads > cores).then(|| {
+            format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
+        });
+        let doubts = subject.weights.iter().flat_map(|weights| weights.warnings.clone());
+        let warnings: Vec<String> = crowded.into_iter().chain(doubts).collect();
+        let blank = |(position, backend)| Record {
+            experiment: sweep.experiment,
+            name: Some(format!("{} on {backend}", task.workload)),
+            command: command(sweep, task, &flags),
+            model: Some(model.clone()),
+            data: Some(subject.data.describe(&case.data_hash)),
+            lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
+            warnings: warnings.clone(),
+            ..Record::new(task.clone(), backend, sweep.machine.clone())
+        };
+        Ok(Self { sweep, case, records: sweep.contenders().enumerate().map(blank).collect() })
+    }
+
+    /// The positions of the contenders that nothing has gone wrong with.
+    pub fn standing(&self) -> Vec<usize> {
+        (0..self.records.len()).filter(|&at| self.records[at].status == Status::Ok).collect()
+    }
+
+    /// Checks those that stand on a case, and saves the records of those that fall. The findings
+    /// on a further case are added to the first's, under its entry's name.
+    pub fn check(&mut self, case: &Case, progress: &mut dyn Progress) -> Result<(), StoreError> {
+        let mut checker = Checker::new(case, &self.sweep.reference);
+        let mut known = HashMap::new();
+        for position in self.standing() {
+            let (contender, record) = (&self.sweep.contenders[position], &mut self.records[position]);
+            progress.event(Event::Checking { backend: contender.typed() });
+            let found = known.entry(contender.typed()).or_insert_with(|| checker.check(contender));
+            match found.clone() {
+                Err(fault) => blame(record, fault),
+                Ok(mut check) => {
+                    if let Some(mismatch) = &check.mismatch {
+                        (record.status, record.reason) =
+                            (Status::Mismatch, Some(mismatch.detail.clone()));
+                    }
+                    if let Some(first) = record.check.take() {
+                        let kinds = check.tensors.iter_mut().map(|tensor| &mut tensor.kind);
+                        kinds.for_each(|kind| *kind = format!("{} {kind}", case.entry.name));
+                        check.tensors.splice(..0, first.tensors);
+                        check.unchecked.splice(..0, first.unchecked);
+                    }
+                    record.check = Some(check);
+                }
+            }
+            if record.status != Status::Ok {
+                self.save(position, progress)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets those that stand fill in their records, one after the other.
+    pub fn in_turn(
+        mut self,
+        progress: &mut dyn Progress,
+        mut work: impl FnMut(usize, &Contender, &mut Record, &mut dyn Progress) -> Result<(), Halt>,
+    ) -> Result<Vec<Record>, RunError> {
+        for position in self.standing() {
+            let record = &mut self.records[position];
+            progress.event(Event::Starting);
+            match work(position, &self.sweep.contenders[position], record, progress) {
+                Ok(()) => {}
+                Err(Halt::Contender(fault)) => blame(record, fault),
+                Err(Halt::Sweep(error)) => return Err(error),
+            }
+            self.save(position, progress)?;
+        }
+        Ok(self.records)
+    }
+
+    pub fn save(&mut self, position: usize, progress: &mut dyn Progress) -> Result<(), StoreError> {
+        let record = &mut self.records[position];
+        self.case.describe(&self.sweep.contenders[position], record);
+        fathomer_analysis::summarise(record);
+        self.sweep.store.save(record)?;
+        progress.event(Event::Recorded(record));
+        Ok(())
+    }
+}
+
+pub fn blame(record: &mut Record, fault: Fault) {
+    record.status = match fault.kind {
+        FaultKind::Unsupported => Status::Unsupported,
+        FaultKind::Failed => Status::Failed,
+        FaultKind::Timeout => Status::Timeout,
+        FaultKind::Diverged => Status::Diverged,
+    };
+    record.reason = Some(fault.message);
+    record.log_tail = Some(fault.log_tail).filter(|tail| !tail.is_empty());
+}
+
+/// The command that repeats this comparison alone.
+fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
+    let mut flags = vec![
+        ("--on", sweep.contenders().collect::<Vec<_>>().join(",")),
+        ("--batch", task.batch.to_string()),
+        ("--threads", task.threads.to_string()),
+        ("--precision", task.precision.clone()),
+        ("--device", task.device.clone()),
+        ("--seed", task.seed.to_string()),
+    ];
+    flags.extend(own.iter().cloned());
+    flags.extend(task.set.iter().map(|(key, value)| ("--set", format!("{key}={value}"))));
+    flags.extend(task.dims.iter().map(|(name, size)| ("--dim", format!("{name}={size}"))));
+    for (flag, path) in [("--data", &sweep.options.data), ("--weights", &sweep.options.weights)] {
+        flags.extend(path.iter().map(|path| (flag, path.display().to_string())));
+    }
+    let verb = match sweep.experiment {
+        Experiment::Run => "run",
+        Experiment::Train => "train",
+        Experiment::Infer => "infer",
+    };
+    let start = ["fathomer", verb, &task.workload].map(str::to_owned);
+    let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
+    start.into_iter().chain(flags).collect()
+}

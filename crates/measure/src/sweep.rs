@@ -1,0 +1,160 @@
+//! What every experiment starts from: the contenders, and the tasks that the options multiply to.
+
+mod tasks;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fathomer_backends::{Backends, Contender};
+use fathomer_results::{Experiment, Machine, Mode, Record, Store, Task};
+use fathomer_zoo::Choices;
+
+use crate::data::Wanted;
+use crate::{Event, PlanError, Progress, RunError, Subject, check, memory};
+use tasks::or;
+pub(crate) use tasks::check_time;
+
+/// Every list is a sweep. An empty one takes the default that is noted.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Workloads and suites; `quick`.
+    pub what: Vec<String>,
+    /// `--on`, the baseline first; `native` and whatever is installed.
+    pub contenders: Vec<String>,
+    /// Each workload's published size; in `infer`, 1.
+    pub batches: Vec<usize>,
+    /// One for each physical core that affinity and quota allow.
+    pub threads: Vec<usize>,
+    /// `f32`.
+    pub precisions: Vec<String>,
+    /// `cpu`.
+    pub devices: Vec<String>,
+    /// Each combination of `--set` and `--dim`; the workloads' own.
+    pub choices: Vec<Choices>,
+    /// A safetensors file or an `hf:` name; without one, weights are drawn from the seed.
+    pub weights: Option<PathBuf>,
+    /// 0.
+    pub seeds: Vec<u64>,
+    /// `--timeout`: how long a worker may take over any one request, in place of the usual deadlines.
+    pub timeout: Option<Duration>,
+    /// Without it, `run` generates batches, and the others use the user's cache.
+    pub data: Option<PathBuf>,
+    /// The store's folder.
+    pub results: PathBuf,
+}
+
+pub struct Sweep {
+    pub(crate) experiment: Experiment,
+    pub(crate) options: Options,
+    pub(crate) contenders: Vec<Contender>,
+    pub(crate) reference: Contender,
+    pub(crate) machine: Machine,
+    pub(crate) store: Store,
+    pub(crate) subjects: Vec<Subject>,
+    /// Each with the index of its subject.
+    tasks: Vec<(usize, Task)>,
+}
+
+impl Sweep {
+    /// Reads the data and the weights, and writes nothing but what it fetches.
+    pub(crate) fn new(
+        options: Options,
+        wanted: Wanted,
+        modes: &[Mode],
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        let workloads =
+            fathomer_zoo::select(&or(&options.what, [fathomer_zoo::DEFAULT_SUITE.into()]))?;
+        tasks::check_ranges(&options, workloads.len() * modes.len())?;
+        let recipes = tasks::recipes(&workloads, &or(&options.choices, [Choices::default()]))?;
+        let contenders = contenders(&options, backends)?;
+
+        let mut subjects = Vec::new();
+        for recipe in recipes {
+            subjects.push(Subject::new(recipe, &options, wanted, &subjects, progress)?);
+        }
+        let (machine, mut all) = (Machine::detect(), Vec::new());
+        let available = Machine::available_memory_bytes();
+        for (index, subject) in subjects.iter().enumerate() {
+            let is_served = wanted.experiment == Experiment::Infer;
+            let batch = if is_served { 1 } else { subject.recipe.workload.batch };
+            for task in tasks::tasks(&subject.recipe, batch, modes, &options, &machine) {
+                memory::require(subject, &task, wanted, available)?;
+                all.push((index, task));
+            }
+        }
+        Ok(Self {
+            experiment: wanted.experiment,
+            reference: backends.resolve(check::REFERENCE)?,
+            store: Store::at(&options.results),
+            tasks: all,
+            options,
+            contenders,
+            machine,
+            subjects,
+        })
+    }
+
+    /// Proves the results folder writable. It comes last, so that a refusal leaves no folder.
+    pub(crate) fn create_store(&self) -> Result<(), PlanError> {
+        Store::create(self.store.folder())?;
+        Ok(())
+    }
+
+    pub fn tasks(&self) -> impl ExactSizeIterator<Item = &Task> {
+        self.tasks.iter().map(|(_, task)| task)
+    }
+
+    /// As typed, the baseline first.
+    pub fn contenders(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.contenders.iter().map(Contender::typed)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = (&Subject, &Task)> {
+        self.tasks.iter().map(|(subject, task)| (&self.subjects[*subject], task))
+    }
+
+    /// Refuses an option that names one file, unless there is one measurement to write it.
+    pub(crate) fn require_one(&self, flag: &'static str) -> Result<(), PlanError> {
+        match (self.tasks.len(), self.contenders.len()) {
+            (1, 1) => Ok(()),
+            (1, _) => Err(PlanError::option(flag, "it names one file; name one contender with --on")),
+            _ => Err(PlanError::option(flag, "it names one file; give one workload and no sweep")),
+        }
+    }
+
+    /// Measures each task by its number, and returns all records, by task and then by contender.
+    pub(crate) fn each(
+        &self,
+        progress: &mut dyn Progress,
+        measure: impl Fn(usize, &Subject, &Task, &mut dyn Progress) -> Result<Vec<Record>, RunError>,
+    ) -> Result<Vec<Record>, RunError> {
+        let mut records = Vec::new();
+        for (index, (subject, task)) in self.items().enumerate() {
+            progress.event(Event::Task { index, of: self.tasks.len(), task });
+            records.extend(measure(index, subject, task, progress)?);
+        }
+        Ok(records)
+    }
+}
+
+fn contenders(options: &Options, backends: &Backends) -> Result<Vec<Contender>, PlanError> {
+    let named = match options.contenders.is_empty() {
+        true => backends.installed(),
+        false => options.contenders.clone(),
+    };
+    let contenders = named.iter().map(|typed| backends.resolve(typed));
+    let contenders = contenders.collect::<Result<Vec<_>, _>>()?;
+    for (flag, refusal) in [
+        ("--device", fathomer_backends::unknown_device(&contenders, &options.devices)),
+        ("--precision", fathomer_backends::unknown_precision(&contenders, &options.precisions)),
+    ] {
+        refusal.map_or(Ok(()), |cause| Err(PlanError::option(flag, cause)))?;
+    }
+    Ok(contenders)
+}

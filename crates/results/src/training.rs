@@ -1,0 +1,73 @@
+//! The course of `train`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Training {
+    /// Shared by a run's records: one that was resumed holds all that the earlier ones do.
+    pub id: String,
+    /// The recipe's length, over which its schedule runs.
+    pub planned_samples: u64,
+    pub rate_factor: f64,
+    pub steps: u64,
+    pub samples: u64,
+    /// On the wall clock, less evaluation and checkpoints.
+    pub seconds: f64,
+    /// The part of that which the worker spent computing, by its own clock.
+    pub worker_seconds: f64,
+    /// Absent after a fault.
+    pub stop: Option<Stop>,
+    pub sittings: Vec<Sitting>,
+    pub losses: Vec<Loss>,
+    pub evaluations: Vec<Evaluation>,
+    /// The file, if one was written.
+    pub checkpoint: Option<String>,
+}
+
+impl Training {
+    /// Whether it was resumed on another contender or machine, so that its time is nobody's.
+    pub fn is_mixed(&self) -> bool {
+        let unlike = |a: &Sitting, b: &Sitting| Sitting { from_samples: b.from_samples, ..a.clone() } != *b;
+        self.sittings.windows(2).any(|pair| unlike(&pair[0], &pair[1]))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Target,
+    /// All the planned samples were taken.
+    End,
+    MaxTime,
+}
+
+/// A stretch of training in one process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sitting {
+    pub from_samples: u64,
+    pub backend: String,
+    pub threads: usize,
+    pub device: String,
+    pub cpu: String,
+}
+
+/// The mean loss of the steps since the point before.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub samples: u64,
+    pub seconds: f64,
+    pub loss: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub samples: u64,
+    /// Training time so far.
+    pub seconds: f64,
+    /// How long this evaluation took.
+    pub evaluation_seconds: f64,
+    /// The record's metric and its companions, by name.
+    pub scores: BTreeMap<String, f64>,
+}

@@ -1,0 +1,85 @@
+//! The module that holds each named layer.
+
+use fathomer_model::{Cell, Layer, NodeId, Window};
+
+use super::Program;
+use super::recurrent::batch_first;
+use crate::ExportError;
+use crate::python::*;
+
+impl Program<'_> {
+    pub(super) fn module(&self, id: NodeId) -> Result<Expr, ExportError> {
+        let node = self.model.node(id);
+        let weight = node.inputs.get(1).and_then(|&weight| self.state_of(weight));
+        let shape = weight.map_or(&[][..], |(_, state)| &state.shape);
+        let bias = || optional("bias", size("bias", boolean(node.inputs.len() > 2)), "True");
+        Ok(match (&node.layer, shape) {
+            (Layer::Linear, [out, features]) => call(
+                "nn.Linear",
+                [size("in_features", features), size("out_features", out), bias()],
+            ),
+            (Layer::Conv2d(Window { size: kernel, stride, padding }), [out, channels, _, _]) => {
+                call(
+                    "nn.Conv2d",
+                    [
+                        size("in_channels", channels),
+                        size("out_channels", out),
+                        keyword("kernel_size", pair("kernel_size", *kernel)),
+                        optional("stride", pair("stride", *stride), "1"),
+                        optional("padding", pair("padding", *padding), "0"),
+                        bias(),
+                    ],
+                )
+            }
+            (Layer::BatchNorm { epsilon, momentum }, [channels]) => {
+                let class = match node.outputs[0].rank() {
+                    2 | 3 => "nn.BatchNorm1d",
+                    4 => "nn.BatchNorm2d",
+                    5 => "nn.BatchNorm3d",
+                    _ => return Err(ExportError::at(self.model, id, "it has over five axes")),
+                };
+                let epsilon = optional("eps", size("eps", float(epsilon)), "1e-5");
+                let momentum = optional("momentum", size("momentum", float(momentum)), "0.1");
+                call(class, [size("channels", channels), epsilon, momentum])
+            }
+            (Layer::LayerNorm { epsilon }, [width]) => {
+                let epsilon = optional("eps", size("eps", float(epsilon)), "1e-5");
+                call("nn.LayerNorm", [size("width", width), epsilon])
+            }
+            (Layer::Embedding { padding }, [rows, width]) => call(
+                "nn.Embedding",
+                [size("vocabulary", rows), size("width", width), padding_row(*padding)],
+            ),
+            (Layer::Recurrent(recurrent), [rows, features]) => {
+                let class = match recurrent.cell {
+                    Cell::Gru => "nn.GRU",
+                    Cell::Lstm => "nn.LSTM",
+                    Cell::Tanh => "nn.RNN",
+                };
+                let arguments = [
+                    size("input_size", features),
+                    size("hidden_size", rows / recurrent.cell.gates()),
+                    batch_first(),
+                    optional("bidirectional", text(boolean(recurrent.bidirectional)), "False"),
+                ];
+                call(class, arguments)
+            }
+            (Layer::LstmCell, [rows, features]) => {
+                let width = size("hidden_size", rows / Cell::Lstm.gates());
+                call("nn.LSTMCell", [size("input_size", features), width])
+            }
+            (Layer::Dropout { rate }, _) => call("nn.Dropout", [size("dropout_rate", float(rate))]),
+            _ => return Err(ExportError::at(self.model, id, "PyTorch has no module for it")),
+        })
+    }
+}
+
+/// One number if both are the same.
+pub fn pair(hint: &'static str, [rows, columns]: [usize; 2]) -> Expr {
+    if rows == columns { size(hint, rows) } else { size(hint, format!("({rows}, {columns})")) }
+}
+
+pub fn padding_row(row: Option<usize>) -> Expr {
+    let row = row.map_or("None".to_owned(), |row| row.to_string());
+    optional("padding_idx", size("padding_idx", row), "None")
+}
