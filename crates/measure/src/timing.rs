@@ -14,8 +14,8 @@ mod tests;
 use fathomer_backends::Fault;
 use fathomer_backends::protocol::{Time, Timed};
 use fathomer_results::{Round, Timing, Turn};
-use rand::SeedableRng;
 use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 pub use diagnosis::{Usage, warnings};
@@ -172,9 +172,10 @@ impl<S: Stage> Contest<'_, S> {
         let began = self.stage.now();
         for pair in 0..schedule::MAX_CYCLES / 2 {
             players.shuffle(&mut self.random);
+            let turn = schedule.turn(self.random.random());
             for cycle in [2 * pair, 2 * pair + 1] {
                 players.retain_mut(|player| {
-                    let taken = self.take_turn(player, schedule, cycle);
+                    let taken = self.take_turn(player, schedule, turn, cycle);
                     taken.map_err(|fault| self.finish(player.contender, Some(fault))).is_ok()
                 });
                 players.reverse();
@@ -198,11 +199,12 @@ impl<S: Stage> Contest<'_, S> {
         &mut self,
         player: &mut Player<S::Runner>,
         schedule: &Schedule,
+        turn: Time,
         cycle: usize,
     ) -> Result<(), Fault> {
         player.runner.resume()?;
         let began = self.stage.now();
-        let timed = player.runner.time(schedule.turn(cycle))?;
+        let timed = player.runner.time(turn)?;
         let waited = self.stage.now() - began;
         player.runner.suspend()?;
         if let Some(outcome) = &mut self.outcomes[player.contender] {

@@ -17,9 +17,9 @@ fn both(records: &[Record]) -> [String; 2] {
 fn the_table_reads_as_documented() {
     let text = summary(&lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]), 100);
     let expected = "\
-workload  mode   batch  backend     step  samples/s   memory  check         speed-up  result
-autoenc   train     64  torch    8.00 ms      8,000  300 MiB  checked       baseline
-autoenc   train     64  native   4.00 ms     16,000  300 MiB  self-checked     2.00×  faster
+workload  mode   batch  backend     step  samples/s  set-up   memory  check         speed-up  result
+autoenc   train     64  torch    8.00 ms      8,000  2.50 s  300 MiB  checked       baseline
+autoenc   train     64  native   4.00 ms     16,000  2.50 s  300 MiB  self-checked     2.00×  faster
 ";
     assert!(text.contains(expected), "{text}");
 }

@@ -79,9 +79,9 @@ impl Schedule {
         }
     }
 
-    /// Turns of two steps would only ever count every other step, so half of them take three.
-    pub fn turn(&self, cycle: usize) -> Time {
-        let extra = usize::from(self.has_lead_in && cycle % 4 >= 2);
+    /// Turns of two steps would only ever count every other step, so half, at random, take three.
+    pub fn turn(&self, longer: bool) -> Time {
+        let extra = usize::from(self.has_lead_in && longer);
         Time { min_steps: self.turn.min_steps + extra, ..self.turn }
     }
 

@@ -20,16 +20,17 @@ fn count(trials: &[Speedup], verdicts: &[Verdict]) -> usize {
 
 fn warned(mock: Mock) -> String {
     let task = Task { threads: 2, device: "cpu".to_owned(), ..Task::default() };
-    let outcome = &simulate(QUIET, &[mock], 4.0, 0).outcomes[0];
+    let outcome = &simulate(QUIET, &[mock], 2000.0 * mock.step, 0).outcomes[0];
     warnings(&task, &outcome.timing, &outcome.usage).join("\n")
 }
 
 #[test]
 fn equal_contenders_are_called_the_same() {
-    for forty in trials(SHARED, [MOCK; 2], 8.0, 200).chunks(40) {
-        assert!(count(forty, &[Verdict::Faster, Verdict::Slower]) <= 4);
-        assert!(count(forty, &[Verdict::Same]) > 20);
-    }
+    // A 95% interval misses in 50 of 1000, give or take 7: half of what 4 in 40 would allow.
+    let trials = trials(SHARED, [MOCK; 2], 8.0, 1000);
+    let wrong = count(&trials, &[Verdict::Faster, Verdict::Slower]);
+    assert!(wrong <= 64, "{wrong}");
+    assert!(trials.chunks(40).all(|forty| count(forty, &[Verdict::Same]) > 20));
 }
 
 #[test]

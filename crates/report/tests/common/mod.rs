@@ -22,6 +22,7 @@ pub fn lineup(workload: &str, contenders: &[(&str, f64)]) -> Vec<Record> {
         let mut record = Record::new(task.clone(), backend, machine.clone());
         record.lineup = Some(Lineup { id: id.clone(), position });
         record.command = ["fathomer", "run", workload].map(String::from).to_vec();
+        record.cold_setup_s = Some(2.5);
         record.data = Some(DataInfo {
             name: "mnist".into(),
             generated: true,
