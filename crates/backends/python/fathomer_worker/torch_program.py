@@ -57,7 +57,7 @@ class Program:
         if self.layout == "channels_last":
             for module in model.modules():
                 if isinstance(module, nn.Conv2d):
-                    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    module.to(memory_format=torch.channels_last)
         return model.train(self.trains)
 
     def compile(self, model: nn.Module) -> None:
