@@ -53,7 +53,7 @@ fn run_edited(workload: &str, mode: &str, edits: &[(&str, &str)]) -> Value {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     assert!(fathomer(folder, &format!("export {workload} --to torch --out .")).status.success());
-    let mut source = fs::read_to_string(folder.join(workload.replace('-', "_") + ".py")).unwrap();
+    let mut source = fs::read_to_string(folder.join("model.py")).unwrap();
     for (old, new) in edits {
         assert_eq!(source.matches(old).count(), 1, "`{old}` must be in this once:\n{source}");
         source = source.replace(old, new);
