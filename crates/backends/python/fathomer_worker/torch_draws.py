@@ -1,8 +1,10 @@
 """Supplies and observes a model's random draws, with no change to its source."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -117,7 +119,8 @@ def supply(program: Program, model: nn.Module, draws: dict[str, Tensor]) -> Supp
     return Supplied(lambda kind: draws.get(attribution.name(kind)))
 
 
-def supply_in_order(program: Program, batch: int, draws: dict[str, Tensor]) -> Supplied:
+@contextmanager
+def supply_in_order(program: Program, batch: int, draws: dict[str, Tensor]) -> Iterator[None]:
     """For compiled code, which has no stack to look at: an eager pass finds the order of calls."""
     understudy = program.build()
     by_name = supply(program, understudy, draws)
@@ -129,7 +132,14 @@ def supply_in_order(program: Program, batch: int, draws: dict[str, Tensor]) -> S
 
     with Supplied(note):
         program.forward(understudy, batch)
-    return Supplied(lambda _: queue.pop(0) if queue else None)
+    in_order = Supplied(lambda _: queue.pop(0) if queue else None)
+    with in_order, patch.object(torch, "randn_like", visible_randn_like):
+        yield
+
+
+def visible_randn_like(like: Tensor) -> Tensor:
+    """The compiler shows `torch.randn` to a function mode, but not `torch.randn_like`."""
+    return torch.randn(like.shape, dtype=like.dtype, device=like.device)
 
 
 class Observed(RandomCalls):

@@ -52,8 +52,7 @@ class Program:
         model.load_state_dict({self.path_of(name): value for name, value in state.items()})
         model.to(self.device)
         if self.layout == "auto":
-            convolves = any(isinstance(module, nn.Conv2d) for module in model.modules())
-            self.layout = "channels_last" if convolves else "channels_first"
+            self.layout = "channels_last" if suits_channels_last(model) else "channels_first"
         if self.layout == "channels_last":
             for module in model.modules():
                 if isinstance(module, nn.Conv2d):
@@ -86,6 +85,15 @@ class Program:
         """One pass: the loss if the job trains, and then the outputs."""
         with self.mode():
             return as_tuple((getattr(model, LOSS) if self.trains else model)(*self.batches[batch]))
+
+
+def suits_channels_last(model: nn.Module) -> bool:
+    """In that layout, oneDNN corrupts memory in a narrow, strided 1x1 convolution's gradient."""
+    convs = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    return bool(convs) and not any(
+        conv.kernel_size == (1, 1) and conv.stride != (1, 1) and conv.in_channels < 16
+        for conv in convs
+    )
 
 
 def as_tuple(results: Any) -> tuple[Tensor, ...]:
