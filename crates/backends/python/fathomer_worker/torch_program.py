@@ -1,10 +1,12 @@
 """An exported file, or a user's edit of one, made ready to run a job."""
 
 import importlib.util
+import json
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -71,11 +73,14 @@ class Program:
             return model
         optimizer = self.source.make_optimizer(model)
         rates = self.job["learning_rates"]
+        groups = json.loads(Path(self.job["model"]).read_bytes())["optimiser"]["groups"]
+        recipe = {group["name"]: group["learning_rate"] for group in groups}
         for group in getattr(optimizer, "param_groups", []):
             # Generated code leaves a lone group unnamed.
             name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
             if name in rates:
-                group["lr"] = rates[name]
+                # Scaled, not replaced, so that the check sees a wrong rate in the source.
+                group["lr"] *= rates[name] / recipe[name] if recipe[name] else 1.0
         return partial(self.source.train_step, model, optimizer)
 
     def mode(self) -> AbstractContextManager[Any]:

@@ -163,6 +163,12 @@ fn adams_epsilon_inside_the_root() {
 }
 
 #[test]
+fn another_learning_rate() {
+    let edit = ("lr=0.01", "lr=0.02");
+    assert_mismatch(&run_edited("memnet", "train", &[edit]), "optimiser", "optimiser");
+}
+
+#[test]
 fn clipping_at_another_norm() {
     assert_mismatch(&run_edited("memnet", "train", &[("40.0", "50.0")]), "optimiser", "optimiser");
 }
