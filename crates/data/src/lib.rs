@@ -59,6 +59,16 @@ impl Source {
         }
     }
 
+    /// What generated data leaves out of the settings, if anything.
+    pub fn generated_caveat(&self) -> Option<String> {
+        match *self {
+            Self::Babi { task: task @ 2.., .. } => Some(format!(
+                "without --data, the sizes are those of bAbI's task 1, not task {task}"
+            )),
+            _ => None,
+        }
+    }
+
     /// Refuses settings that no dataset can have.
     pub fn validate(&self) -> Result<(), DataError> {
         let within = |name, value, range: RangeInclusive<usize>| match range.contains(&value) {

@@ -77,8 +77,12 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
     let timings: Vec<_> = contest.entries.iter().filter_map(|e| e.record.ranked_timing()).collect();
     let mut caveats = Vec::new();
     if timings.len() > 1 && !contest.has_speedups() {
-        caveats
-            .push("There is no ranking, since the first of --on has too few timed rounds.".into());
+        let baseline = contest.first();
+        let cause = match baseline.record.status {
+            Status::Ok => "has too few timed rounds",
+            _ => "has no result; put another first in --on",
+        };
+        caveats.push(format!("There is no ranking: the baseline, {}, {cause}.", baseline.label));
     } else if timings.len() > 1 && timings.iter().any(|timing| !timing.interleaved) {
         caveats.push("Contenders ran one at a time, which is noisier than taking turns.".into());
     }

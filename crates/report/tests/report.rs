@@ -55,6 +55,15 @@ fn verdicts_and_qualifiers_are_said_in_words() {
 }
 
 #[test]
+fn a_doubted_result_is_marked_where_it_is_stated() {
+    let mut records = lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]);
+    records[1].warnings.push("some work may escape its clock".into());
+    let [text, page] = both(&records);
+    assert!(text.contains("2.00×  faster (warning)"), "{text}");
+    assert!(page.contains(">native has a warning<") && !page.contains("torch has a warning"));
+}
+
+#[test]
 fn a_mismatch_is_named_and_never_ranked() {
     let mut records = lineup("autoenc", &[("native", 4.0), ("torch", 1.23)]);
     make_mismatch(&mut records[1]);

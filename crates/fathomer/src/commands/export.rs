@@ -10,7 +10,7 @@ use fathomer_zoo::Choices;
 use serde_json::json;
 
 use crate::options::ModelOptions;
-use crate::output::{Answer, Failure};
+use crate::output::{Answer, Failure, note};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fathomer export cifar-cnn --to torch --out cifar-cnn-torch")]
@@ -84,7 +84,12 @@ impl Args {
             Some(path) => {
                 Dataset::open(&source, &path, Split::Train).map_err(Failure::input)?.facts()
             }
-            None => source.usual_facts(),
+            None => {
+                if let Some(caveat) = source.generated_caveat() {
+                    note(&format!("warning: {caveat}"));
+                }
+                source.usual_facts()
+            }
         };
         recipe.model(facts).map_err(Failure::input)
     }

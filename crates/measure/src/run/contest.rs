@@ -170,12 +170,13 @@ fn blank_records(plan: &Plan, subject: &Subject, item: &Item, case: &Case) -> Ve
     let crowded = (threads > cores).then(|| {
         format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
     });
+    let imitation = subject.recipe.source().generated_caveat().filter(|_| data.generated);
     let blank = |(position, backend)| Record {
         command: command(plan, &item.task),
         model: Some(model.clone()),
         data: Some(data.clone()),
         lineup: Some(Lineup { id: lineup.clone(), position }),
-        warnings: crowded.iter().cloned().collect(),
+        warnings: crowded.iter().chain(&imitation).cloned().collect(),
         ..Record::new(item.task.clone(), backend, plan.machine.clone())
     };
     plan.contenders().enumerate().map(blank).collect()

@@ -63,6 +63,7 @@ fn qualifiers(series: &Series, entry: &Entry) -> Markup {
         @for entry in timed {
             @if entry.check() != "checked" { span.tag { (entry.label) " " (entry.check()) } }
             @if entry.is_debug_build() { span.tag { (entry.label) " debug build" } }
+            @if !entry.record.warnings.is_empty() { span.tag { (entry.label) " has a warning" } }
         }
     }
 }

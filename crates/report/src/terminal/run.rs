@@ -62,8 +62,15 @@ fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Table {
         .column("memory", Align::Right, entries().map(Entry::memory))
         .column("check", Align::Left, entries().map(|entry| entry.check().to_owned()))
         .column("speed-up", Align::Right, ratios)
-        .styled_column("result", Align::Left, entries().map(|e| (e.outcome(), outcome_style(e))))
+        .styled_column("result", Align::Left, entries().map(|e| (outcome(e), outcome_style(e))))
         .dispensable(&["first step", "samples/s", "set-up", "check", "memory"])
+}
+
+fn outcome(entry: &Entry) -> String {
+    match entry.step_ms().is_some() && !entry.record.warnings.is_empty() {
+        true => format!("{} (warning)", entry.outcome()).trim_start().to_owned(),
+        false => entry.outcome(),
+    }
 }
 
 fn outcome_style(entry: &Entry) -> Style {
