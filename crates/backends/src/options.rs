@@ -50,6 +50,11 @@ fn one_of(values: &[&str]) -> Values {
 pub fn parse(typed: &str) -> Result<(&str, Options), String> {
     let mut parts = typed.split(':');
     let name = parts.next().unwrap_or_default();
+    if name.is_empty() {
+        return Err(
+            "a backend's name, such as `native`, is missing; is there a stray comma?".into()
+        );
+    }
     if name.contains('=') {
         return Err(
             "options follow a backend and a colon, as in `torch:compile=on:layout=auto`".into()
@@ -103,7 +108,8 @@ pub fn unknown<'a, S: AsRef<str> + 'a>(
     let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), name);
     let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let list = known.join(", ");
-    match nearest.filter(|name| likeness(name) >= 0.5) {
+    // In words this short one letter changes the meaning: `no` is not `on`, nor `gpu` `cpu`.
+    match nearest.filter(|name| likeness(name) >= 0.5 && word.chars().count() > 3) {
         Some(name) => {
             format!("there is no {what} `{word}`; did you mean `{name}`? (Known: {list}.)")
         }
@@ -132,6 +138,8 @@ mod tests {
             ("torch:compiel=on", torch(), "did you mean `compile`?"),
             ("torch:layout=channel_last", torch(), "did you mean `channels_last`?"),
             ("torch:compile=true", torch(), "choose from: on, off"),
+            ("torch:compile=no", torch(), "choose from: on, off"),
+            ("", torch(), "stray comma"),
             ("torch:compile", torch(), "`option=value`"),
             ("torch:compile=on:compile=off", torch(), "given twice"),
             ("layout=auto", torch(), "options follow a backend"),

@@ -72,8 +72,12 @@ impl Framework {
 
     fn missing(&self, python: &Path) -> Result<Vec<String>, String> {
         let answer = output(Command::new(python).args(["-c", PROBE]).args(self.packages));
-        let broken =
-            |cause| format!("{} does not run as Python ({cause}); mend it", python.display());
+        let broken = |cause| {
+            format!(
+                "{} does not run as Python ({cause}); name a Python 3 interpreter",
+                python.display()
+            )
+        };
         let answer = answer.map_err(|error| broken(error.to_string()))?;
         let missing = answer.lines().find_map(|line| line.strip_prefix("missing:"));
         let missing = missing.ok_or_else(|| broken("it gave no answer".to_owned()))?;

@@ -88,6 +88,10 @@ impl Store {
         let store = Self { folder: folder.into() };
         match fs::create_dir_all(&store.folder).and_then(|()| store.stage(b"probe")) {
             Ok(_) => Ok(store),
+            Err(_) if store.folder.is_file() => {
+                let cause = io::Error::other("it is a file, not a folder");
+                Err(StoreError::Write { path: store.folder, cause })
+            }
             Err(cause) => Err(StoreError::Write { path: store.folder, cause }),
         }
     }

@@ -31,7 +31,10 @@ pub fn save(path: &Path, tensors: &Tensors) -> Result<(), FileError> {
 
 pub fn load(path: &Path) -> Result<Tensors, FileError> {
     let bytes = std::fs::read(path).map_err(|e| FileError::new("read", path, e))?;
-    let file = SafeTensors::deserialize(&bytes).map_err(|e| FileError::new("read", path, e))?;
+    let file = SafeTensors::deserialize(&bytes).map_err(|e| {
+        let cause = format!("it is not a whole safetensors file ({e}); save it in that format");
+        FileError::new("read", path, cause)
+    })?;
     file.iter()
         .map(|(name, view)| match decode(&view) {
             Some(tensor) => Ok((name.to_owned(), tensor)),

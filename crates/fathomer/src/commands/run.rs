@@ -20,7 +20,7 @@ Examples:
   fathomer run autoenc --on torch,torch:compile=on --mode infer --batch 1,64 --budget 30s";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
     /// Workloads and suites, from `fathomer list` [default: quick]
     #[arg(value_delimiter = ',')]
@@ -76,14 +76,17 @@ impl Args {
             "report": null,
         });
         // The measurements are saved and worth showing, whatever becomes of the page.
+        let mut has_failures = records.iter().any(|record| record.status.is_failure());
         match report::write_page(plan.store()) {
             Ok(page) => {
                 text += &format!("\n{}", page.mention());
                 json["report"] = json!(page.path.to_string_lossy());
             }
-            Err(error) => note(&format!("warning: there is no new report: {error}")),
+            Err(error) => {
+                note(&format!("error: the records are saved, but not the report: {error}"));
+                has_failures = true;
+            }
         }
-        let has_failures = records.iter().any(|record| record.status.is_failure());
         Ok(Answer { text, json, has_failures })
     }
 
