@@ -38,7 +38,8 @@ impl<'a> Lineup<'a> {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
         let doubts = subject.weights.iter().flat_map(|weights| weights.warnings.clone());
-        let warnings: Vec<String> = crowded.into_iter().chain(doubts).collect();
+        let imitation = subject.recipe.source().generated_caveat().filter(|_| data.generated);
+        let warnings: Vec<String> = crowded.into_iter().chain(imitation).chain(doubts).collect();
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
             name: Some(format!("{} on {backend}", task.workload)),

@@ -1,10 +1,12 @@
 """An exported file, or a user's edit of one, made ready to run a job."""
 
 import importlib.util
+import json
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -54,12 +56,11 @@ class Program:
         model.load_state_dict({self.path_of(name): value for name, value in state.items()})
         model.to(self.device)
         if self.layout == "auto":
-            convolves = any(isinstance(module, nn.Conv2d) for module in model.modules())
-            self.layout = "channels_last" if convolves else "channels_first"
+            self.layout = "channels_last" if suits_channels_last(model) else "channels_first"
         if self.layout == "channels_last":
             for module in model.modules():
                 if isinstance(module, nn.Conv2d):
-                    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    module.to(memory_format=torch.channels_last)
         return model.train(self.trains)
 
     def compile(self, model: nn.Module) -> None:
@@ -70,8 +71,22 @@ class Program:
 
     def optimizer(self, model: nn.Module) -> Any:
         optimizer = self.source.make_optimizer(model)
-        set_rates(optimizer, self.job["learning_rates"])
+        self.set_rates(optimizer, self.job["learning_rates"])
         return optimizer
+
+    def set_rates(self, optimizer: Any, rates: dict[str, float]) -> None:
+        """Scales the source's rates and does not replace them, so the check sees a wrong one."""
+        for group in getattr(optimizer, "param_groups", []):
+            # Generated code leaves a lone group unnamed.
+            name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
+            if name in rates and self.recipe_rates[name]:
+                own_rate = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = own_rate * (rates[name] / self.recipe_rates[name])
+
+    @cached_property
+    def recipe_rates(self) -> dict[str, float]:
+        groups = json.loads(Path(self.job["model"]).read_bytes())["optimiser"]["groups"]
+        return {group["name"]: group["learning_rate"] for group in groups}
 
     def stepper(self, model: nn.Module, optimizer: Any = None) -> Callable[..., Any]:
         """The code that is timed, as a function of a batch's tensors."""
@@ -88,12 +103,13 @@ class Program:
             return as_tuple((getattr(model, LOSS) if self.trains else model)(*self.batches[batch]))
 
 
-def set_rates(optimizer: Any, rates: dict[str, float]) -> None:
-    for group in getattr(optimizer, "param_groups", []):
-        # Generated code leaves a lone group unnamed.
-        name = group.get("name", next(iter(rates)) if len(rates) == 1 else None)
-        if name in rates:
-            group["lr"] = rates[name]
+def suits_channels_last(model: nn.Module) -> bool:
+    """In that layout, oneDNN corrupts memory in a narrow, strided 1x1 convolution's gradient."""
+    convs = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    return bool(convs) and not any(
+        conv.kernel_size == (1, 1) and conv.stride != (1, 1) and conv.in_channels < 16
+        for conv in convs
+    )
 
 
 def as_tuple(results: Any) -> tuple[Tensor, ...]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .channel import Message, number, time_steps
 from .torch_check import DONE, save
-from .torch_program import Program, as_tuple, set_rates
+from .torch_program import Program, as_tuple
 
 SLOT_PREFIX = "optimiser."
 STEPS = "optimiser.steps"
@@ -59,7 +59,7 @@ class Session:
         inputs = [given[name] for name in entry["inputs"]]
         if self.model.training != trains:
             self.model.train(trains)
-        set_rates(self.optimizer, request["learning_rates"])
+        self.program.set_rates(self.optimizer, request["learning_rates"])
         self.seed(request["step"])
         with nullcontext() if trains else torch.inference_mode():
             self.force()

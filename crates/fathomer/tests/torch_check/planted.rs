@@ -53,7 +53,7 @@ fn run_edited(workload: &str, mode: &str, edits: &[(&str, &str)]) -> Value {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     assert!(fathomer(folder, &format!("export {workload} --to torch --out .")).status.success());
-    let mut source = fs::read_to_string(folder.join(workload.replace('-', "_") + ".py")).unwrap();
+    let mut source = fs::read_to_string(folder.join("model.py")).unwrap();
     for (old, new) in edits {
         assert_eq!(source.matches(old).count(), 1, "`{old}` must be in this once:\n{source}");
         source = source.replace(old, new);
@@ -160,6 +160,12 @@ fn adams_epsilon_inside_the_root() {
     let adam = before_model(EPSILON_INSIDE_ROOT);
     let edits = [("torch.optim.Adam(", "OtherAdam("), (FIRST_LINE_OF_MODEL, &adam)];
     assert_mismatch(&run_edited("autoenc", "train", &edits), "optimiser", "`decoder.pixels.");
+}
+
+#[test]
+fn another_learning_rate() {
+    let edit = ("lr=0.01", "lr=0.02");
+    assert_mismatch(&run_edited("memnet", "train", &[edit]), "optimiser", "optimiser");
 }
 
 #[test]
