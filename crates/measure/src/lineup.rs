@@ -38,6 +38,7 @@ impl<'a> Lineup<'a> {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
         let doubts = subject.weights.iter().flat_map(|weights| weights.warnings.clone());
+        let data = subject.data.describe(&case.data_hash);
         let imitation = subject.recipe.source().generated_caveat().filter(|_| data.generated);
         let warnings: Vec<String> = crowded.into_iter().chain(imitation).chain(doubts).collect();
         let blank = |(position, backend)| Record {
@@ -45,7 +46,7 @@ impl<'a> Lineup<'a> {
             name: Some(format!("{} on {backend}", task.workload)),
             command: command(sweep, task, &flags),
             model: Some(model.clone()),
-            data: Some(subject.data.describe(&case.data_hash)),
+            data: Some(data.clone()),
             lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
             warnings: warnings.clone(),
             ..Record::new(task.clone(), backend, sweep.machine.clone())
