@@ -27,7 +27,8 @@ pub fn summarise(record: &mut Record) {
     let scores = last.map(|last| &last.scores).or(inference.map(|inference| &inference.scores));
     let is_timed = training.is_some_and(|training| !training.is_mixed());
     record.seconds_to_target = at_target(record).filter(|_| is_timed).map(|at| at.seconds);
-    record.quality = record.goal.as_ref().zip(scores).and_then(|(goal, scores)| goal.quality(scores));
+    record.quality =
+        record.goal.as_ref().zip(scores).and_then(|(goal, scores)| goal.quality(scores));
     record.latency_ms = inference.and_then(|inference| latency(&inference.latency_ns));
 }
 

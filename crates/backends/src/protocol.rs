@@ -18,7 +18,9 @@ pub const MAX_LINE_BYTES: usize = 8 << 20;
 #[serde(tag = "type", rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "one request exists at a time")]
 pub enum Request {
-    Load { job: Job },
+    Load {
+        job: Job,
+    },
     Inspect(Inspect),
     Update(Update),
     Steps(Steps),

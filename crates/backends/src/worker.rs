@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::Contender;
 use crate::protocol::{
-    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed, Update,
+    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed,
+    Update,
 };
 use link::Link;
 
@@ -172,7 +173,9 @@ impl Worker {
             return Err(self.link.broke_protocol(phase, &cause));
         }
         match called.loss.filter(|loss| !loss.0.is_finite()) {
-            Some(loss) => Err(self.fault(FaultKind::Diverged, format!("the loss became {}", loss.0))),
+            Some(loss) => {
+                Err(self.fault(FaultKind::Diverged, format!("the loss became {}", loss.0)))
+            }
             None => Ok(called),
         }
     }

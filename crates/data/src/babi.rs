@@ -55,7 +55,8 @@ pub(crate) fn open(
     Column::check_size(&found.root, questions(stories), memories * encoder.words)?;
     let size = if questions(&train) == 10_000 { "-10k" } else { "" };
     let columns = encoder.columns(stories, memories);
-    Ok(Opened::new(format!("babi-qa{task}{size}"), encoder.facts(), columns).encoding(&encoder.vocabulary))
+    Ok(Opened::new(format!("babi-qa{task}{size}"), encoder.facts(), columns)
+        .encoding(&encoder.vocabulary))
 }
 
 pub(crate) fn survey(path: &Path) -> Option<Survey> {
@@ -99,12 +100,11 @@ fn split_file<'a>(found: &'a Files, prefix: &str, ending: &str) -> Result<&'a Fi
 }
 
 fn parse(file: &File) -> Result<Vec<Story>, DataError> {
-    let text = file.text()?.replace("\r\n", "\n");
+    let text = file.lines()?;
     let mut stories = Vec::new();
     let (mut previous, mut ends_with_question) = (0, false);
-    for (index, line) in text.split(['\n', '\r']).enumerate() {
-        // U+001A ends files from DOS; a byte-order mark starts each of several joined files.
-        let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1a');
+    for (index, line) in text.lines().enumerate() {
+        let line = line.trim();
         if line.is_empty() {
             continue;
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::layout::{is_litter, lower_name, plain_name};
-use crate::{archive, images};
+use crate::{DataError, archive, images};
 
 /// How many folders, each holding nothing but the next, are looked through.
 const MAX_WRAPPERS: usize = 4;
@@ -19,6 +19,7 @@ const KNOWN: &[&[&str]] = &[
     &["cifar100"],
     &["cifar10"],
     &["imagenette"],
+    &["imagenetclasses"],
     &["imagenet", "ilsvrc"],
     &["chestxray", "nihchest"],
     &["imdb", "aclimdb"],
@@ -32,7 +33,10 @@ const KNOWN: &[&[&str]] = &[
 /// The dataset that a folder or archive is named after.
 pub(crate) fn known_as(path: &Path) -> Option<&'static str> {
     let plain = plain_name(path);
-    KNOWN.iter().find(|names| names.iter().any(|name| plain.starts_with(name))).map(|names| names[0])
+    KNOWN
+        .iter()
+        .find(|names| names.iter().any(|name| plain.starts_with(name)))
+        .map(|names| names[0])
 }
 
 /// The folders and archives in a folder of datasets: one that holds two known datasets, or a folder
@@ -54,6 +58,37 @@ pub(crate) fn at(path: &Path) -> Option<Vec<PathBuf>> {
         folder = only;
     }
     None
+}
+
+/// In a folder of datasets, the one of this name if it is there; else the path itself. A folder wins
+/// over the archives beside it.
+pub(crate) fn narrow(path: &Path, name: &str) -> Result<Option<PathBuf>, DataError> {
+    let Some(mut places) = at(path) else { return Ok(Some(path.to_owned())) };
+    places.retain(|place| known_as(place) == Some(name));
+    if places.iter().any(|place| place.is_dir()) {
+        places.retain(|place| place.is_dir());
+    }
+    let mut places = places.into_iter();
+    match (places.next(), places.next()) {
+        (Some(first), Some(second)) => Err(DataError::Ambiguous { first, second }),
+        (first, _) => Ok(first),
+    }
+}
+
+/// Whether a dataset may be put here without mixing with, or being taken for, the user's own: the
+/// path is a folder of datasets, holds no files, or is not there yet.
+pub fn has_room_for_a_dataset(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(_) => at(path).is_some() || is_bare(path, MAX_WRAPPERS),
+        Err(_) => path.extension().is_none(),
+    }
+}
+
+fn is_bare(folder: &Path, depth: usize) -> bool {
+    let is_nothing =
+        |path: PathBuf| is_litter(&lower_name(&path)) || depth > 0 && is_bare(&path, depth - 1);
+    fs::read_dir(folder)
+        .is_ok_and(|entries| entries.flatten().map(|entry| entry.path()).all(is_nothing))
 }
 
 fn members_of(folder: &Path) -> Option<Vec<PathBuf>> {

@@ -52,7 +52,10 @@ impl Samples for Vec<Column> {
     }
 
     fn batch(&self, request: &Request<'_>) -> Result<Tensors, DataError> {
-        Ok(self.iter().map(|column| (column.name.to_owned(), column.gather(request.rows))).collect())
+        Ok(self
+            .iter()
+            .map(|column| (column.name.to_owned(), column.gather(request.rows)))
+            .collect())
     }
 
     fn hash(&self, rows: &[usize], hasher: &mut Sha256) {

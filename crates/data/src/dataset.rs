@@ -8,7 +8,10 @@ use sha2::{Digest, Sha256};
 
 use crate::order::{Buckets, Epoch, Epochs, is_held_out};
 use crate::samples::{Draws, Opened, Request, Samples};
-use crate::{DataError, Facts, Source, babi, generated, images, imdb};
+use crate::{
+    DataError, Facts, Game, Source, babi, games, generated, images, parallel, reviews, speech,
+    squad, text,
+};
 
 /// Where data has no split of its own, a tenth is held out of `Train` as `Test`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,17 +55,26 @@ impl Dataset {
         source.validate()?;
         let mut opened = match source {
             Source::Images(images) => images::open(images, path, split)?,
-            &Source::Imdb { vocabulary, words } => imdb::open(path, split, vocabulary, words)?,
+            &Source::Imdb { vocabulary, words } => reviews::open(path, split, vocabulary, words)?,
             &Source::Babi { task, memories } => babi::open(path, split, task, memories)?,
-            Source::Speech(_) => todo!(),
-            Source::Parallel(_) => todo!(),
-            Source::SquadWords(_) => todo!(),
-            Source::SquadTokens(_) => todo!(),
-            Source::Text(_) => todo!(),
-            Source::Game(_) => todo!(),
+            Source::Speech(clips) => speech::open(clips, path, split)?,
+            Source::Parallel(pairs) => parallel::open(pairs, path, split)?,
+            Source::SquadWords(words) => squad::in_words(words, path, split)?,
+            Source::SquadTokens(tokens) => {
+                squad::in_tokens(tokens, source.usual_facts(), path, split)?
+            }
+            Source::Text(tokens) => text::open(tokens, source.usual_facts(), path, split)?,
+            Source::Game(game) => return Self::played(game, Some(path)),
             Source::Random(_) => return Ok(Self::generated(source, 0)),
         };
         let rows = rows_of_split(&mut opened, path, split)?;
+        Ok(Self::new(opened, true, rows))
+    }
+
+    /// Transitions of random play. See [`Game::start`] for `data`.
+    pub fn played(game: &Game, data: Option<&Path>) -> Result<Self, DataError> {
+        let opened = games::open(game, data)?;
+        let rows = (0..opened.samples.count()).collect();
         Ok(Self::new(opened, true, rows))
     }
 
@@ -73,12 +85,12 @@ impl Dataset {
             Source::Images(images) => images::generated(images, facts, seed),
             &Source::Imdb { .. } => generated::reviews(facts, seed),
             &Source::Babi { memories, .. } => generated::stories(facts, memories, seed),
-            Source::Speech(_) => todo!(),
-            Source::Parallel(_) => todo!(),
-            Source::SquadWords(_) => todo!(),
-            Source::SquadTokens(_) => todo!(),
-            Source::Text(_) => todo!(),
-            Source::Game(_) => todo!(),
+            Source::Speech(clips) => speech::generated(clips, facts, seed),
+            Source::Parallel(pairs) => parallel::generated(pairs, facts, seed),
+            Source::SquadWords(words) => squad::generated::in_words(words, facts, seed),
+            Source::SquadTokens(tokens) => squad::generated::in_tokens(tokens, facts, seed),
+            Source::Text(tokens) => text::generated(tokens, facts, seed),
+            Source::Game(game) => games::generated(game, facts, seed),
             &Source::Random(random) => generated::random(random, facts, seed),
         };
         let rows = (0..opened.samples.count()).collect();
@@ -124,6 +136,12 @@ impl Dataset {
         self.rows.len()
     }
 
+    /// How many are scored: the samples, with a question's windows as one.
+    pub fn items(&self) -> usize {
+        let item = |&row: &usize| self.opened.samples.item(row);
+        self.rows.chunk_by(|a, b| item(a) == item(b)).count()
+    }
+
     /// SHA-256, in hexadecimal, of the samples, however they were stored. It reads every sample.
     pub fn hash(&self) -> String {
         let mut hasher = Sha256::new();
@@ -137,8 +155,11 @@ impl Dataset {
     }
 
     /// Sentences that count whatever was held out, left out or cut.
-    pub fn notes(&self) -> &[String] {
-        &self.opened.notes
+    pub fn notes(&self, shapes: Shapes) -> Vec<String> {
+        let cut =
+            Some(self.opened.cut_when_fixed).filter(|&cut| cut > 0 && shapes == Shapes::Fixed);
+        let cut = cut.map(|cut| format!("Samples that are cut to the timed length: {cut}."));
+        self.opened.notes.iter().cloned().chain(cut).collect()
     }
 
     /// `[vocabulary, vector_width]`, if vectors came with the data.
@@ -161,7 +182,8 @@ impl Dataset {
         let steps = (self.samples() / size).max(1) as u64;
         let buckets = self.buckets.as_ref().filter(|_| shapes == Shapes::Bucketed);
         let (samples, bucketed, number) = (self.samples(), buckets.is_some(), step / steps);
-        let order = self.epochs.order(Epoch { samples, batch: size, bucketed, seed, number }, buckets);
+        let order =
+            self.epochs.order(Epoch { samples, batch: size, bucketed, seed, number }, buckets);
         let chosen = &order[(step % steps) as usize * size..][..size];
         self.gather(chosen, buckets, Some(Draws { seed, step, epoch: number }))
     }

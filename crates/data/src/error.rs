@@ -18,6 +18,16 @@ pub enum DataError {
     Ambiguous { first: PathBuf, second: PathBuf },
     #[error("{}: {cause}; {remedy}", path.display())]
     Invalid { path: PathBuf, cause: String, remedy: &'static str },
+    #[error("{}: {cause}; {remedy}", path.display())]
+    Languages { path: PathBuf, cause: String, remedy: String },
+    #[error("the tokenizer of {repository} has not been fetched")]
+    NoTokenizer { repository: &'static str },
+    #[error(transparent)]
+    Game(#[from] fathomer_games::GameError),
+    #[error("cannot score {}: {cause}", metric.name())]
+    Score { metric: crate::Metric, cause: String },
+    #[error("`{name}` is not finite")]
+    NotFinite { name: &'static str },
     #[error("`{name}` is {value}; it must be from {} to {}", range.start(), range.end())]
     Setting { name: &'static str, value: usize, range: RangeInclusive<usize> },
 }

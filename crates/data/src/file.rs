@@ -84,8 +84,21 @@ impl File {
         DataError::damaged(&self.path, cause)
     }
 
-    /// The content as composed text, from UTF-8, UTF-16 or Windows-1252. Byte-order marks stay.
+    /// The text with plain line feeds, and without the marks that systems put around it.
+    pub fn lines(&self) -> Result<String, DataError> {
+        let text = self.text()?.replace("\r\n", "\n").replace('\r', "\n");
+        // U+001A ends files from DOS; a byte-order mark starts each of several joined files.
+        Ok(text.replace(['\u{feff}', '\x1a'], ""))
+    }
+
+    /// The content as composed text. Byte-order marks stay.
     pub fn text(&self) -> Result<Cow<'_, str>, DataError> {
+        let text = self.decoded()?;
+        Ok(if text.is_ascii() { text } else { text.nfc().collect() })
+    }
+
+    /// From UTF-8, UTF-16 or Windows-1252.
+    pub fn decoded(&self) -> Result<Cow<'_, str>, DataError> {
         let text = match self.bytes[..] {
             [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => self.utf16(u16::from_le_bytes)?,
             [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => self.utf16(u16::from_be_bytes)?,
@@ -95,9 +108,10 @@ impl File {
             },
         };
         if text.contains('\0') {
-            return Err(self.damaged("this is not text: it holds zero bytes"));
+            let cause = "this is not text: it holds zero bytes";
+            return Err(DataError::invalid(&self.path, cause, "replace it or remove it"));
         }
-        Ok(if text.is_ascii() { text } else { text.nfc().collect() })
+        Ok(text)
     }
 
     fn utf16(&self, unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, DataError> {

@@ -6,12 +6,12 @@
 use fathomer_tensor::{Tensor, Tensors};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use sha2::{Digest, Sha256};
 use rand_chacha::ChaCha8Rng;
+use sha2::{Digest, Sha256};
 
 use crate::babi::{Encoder, Question, Story};
 use crate::samples::{Opened, Request, Samples, stream};
-use crate::{DataError, Facts, Random, imdb};
+use crate::{DataError, Facts, Random, reviews};
 
 pub(crate) const SAMPLES: usize = 1024;
 
@@ -23,11 +23,11 @@ pub(crate) fn reviews(facts: Facts, seed: u64) -> Opened {
     for _ in 0..SAMPLES {
         let length = 50.0 * 12.0_f64.powf(random.random());
         let ids = (0..length as usize)
-            .map(|_| imdb::FIRST_WORD - 1 + DISTINCT_WORDS.powf(random.random()) as u32);
-        imdb::push_review(&mut tokens, ids, vocabulary, words);
+            .map(|_| reviews::FIRST_WORD - 1 + DISTINCT_WORDS.powf(random.random()) as u32);
+        reviews::push_review(&mut tokens, ids, vocabulary, words);
     }
     let labels = (0..SAMPLES).map(|_| random.random_range(0..2)).collect();
-    Opened::generated(facts, imdb::columns(tokens, labels, words))
+    Opened::generated(facts, reviews::columns(tokens, labels, words))
 }
 
 /// Stories like those of task 1, with true answers.
@@ -103,7 +103,8 @@ impl Samples for Uniform {
                 ("tokens", Tensor::i64([rows.len(), length], ids))
             }
         };
-        let label = |&row| stream("label", [self.seed, row as u64, 0]).random_range(0..self.classes);
+        let label =
+            |&row| stream("label", [self.seed, row as u64, 0]).random_range(0..self.classes);
         let labels = Tensor::i64([rows.len()], rows.iter().map(label).collect());
         Ok([(name.to_owned(), input), ("labels".to_owned(), labels)].into())
     }

@@ -1,31 +1,36 @@
 //! Labelled images: publishers' packed files, a folder for each class, or a label table.
 
 mod augment;
-mod catalogue;
 mod cifar;
 mod columns;
 mod decode;
 mod find;
-mod folders;
 mod imitation;
 mod mnist;
 mod picture;
-mod sheet;
 mod store;
 mod table;
-mod tree;
 mod wordnet;
 
 use std::path::Path;
 
-use crate::prefetch::map_in_parallel;
+use crate::files::catalogue::{self, Catalogue, Part};
+use crate::files::has_extension;
+use crate::files::tree::{Medium, Tree};
 use crate::samples::Opened;
 use crate::{DataError, Facts, ImageSet, Images, Kind, Split, Survey};
-use catalogue::{Catalogue, Part};
 pub(crate) use decode::is_named_as_image;
 use find::{Found, Publisher};
+use picture::Picture;
 use store::{Pixels, Store};
-use tree::Tree;
+pub(crate) use wordnet::is_id as is_wordnet_id;
+
+const MEDIUM: Medium = Medium {
+    noun: "image",
+    is_sample: is_named_as_image,
+    is_table: |name| name == wordnet::INDEX || has_extension(name, &["csv", "tsv", "txt"]),
+    signature: Some(decode::begins_as_image),
+};
 
 pub(crate) fn open(source: &Images, path: &Path, split: Split) -> Result<Opened, DataError> {
     match find::find(Some(source.usual), path)? {
@@ -46,9 +51,7 @@ fn open_files(
     mut catalogue: Catalogue,
     split: Split,
 ) -> Result<Opened, DataError> {
-    if !catalogue.faults.is_empty() {
-        return Err(catalogue.faults.swap_remove(0));
-    }
+    catalogue.require_sound()?;
     // An autoencoder needs no labels, and nor do features.
     if source.usual != ImageSet::Mnist && split != Split::Scored {
         catalogue.require_classes(&tree)?;
@@ -64,8 +67,11 @@ fn open_files(
     let store = Store::new(source, pixels, labels, catalogue.classes.len()).grouped(groups);
     store.read_if_small()?;
     let opened = Opened::new(name, store.facts(), store).encoding(&catalogue.classes);
-    let warnings = catalogue.warnings.iter().map(|warning| format!("{warning}."));
-    Ok(Opened { unsplit, notes: warnings.chain(catalogue.notes).collect(), ..opened })
+    Ok(Opened { unsplit, notes: catalogue.into_notes(), ..opened })
+}
+
+fn read(tree: &Tree, file: usize) -> Result<Picture<'static>, DataError> {
+    decode::decode(&tree.read(&tree.samples()[file])?)
 }
 
 pub(crate) fn generated(source: &Images, facts: Facts, seed: u64) -> Opened {
@@ -98,17 +104,8 @@ fn survey_packed(publisher: &Publisher, place: &Path) -> Survey {
 fn survey_files(tree: &Tree, mut catalogue: Catalogue) -> Survey {
     let has_one_label_each = catalogue.require_one_label_each(tree).is_ok();
     let kind = if has_one_label_each { Kind::Images } else { Kind::MultiLabelImages };
-    let mut survey = Survey::new(kind, tree.root());
     if catalogue.faults.is_empty() {
-        survey.sound(catalogue.require_classes(tree));
+        catalogue.faults.extend(catalogue.require_classes(tree).err());
     }
-    survey.problems.extend(catalogue.faults.iter().chain(&catalogue.warnings).map(|e| e.to_string()));
-    let decoded = map_in_parallel(&catalogue.rows, |row| tree.picture(row.file).map(drop));
-    for (row, decoded) in catalogue.rows.iter().zip(decoded) {
-        if survey.sound(decoded).is_some() {
-            survey.count(row.part.map(Part::name), 1);
-        }
-    }
-    catalogue.take(Split::Train);
-    Survey { classes: catalogue.classes, notes: catalogue.notes, ..survey }
+    catalogue.survey(kind, tree, |row| read(tree, row.file).map(drop))
 }

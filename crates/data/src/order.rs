@@ -18,7 +18,8 @@ const CACHED_EPOCHS: usize = 4;
 /// that data sorted by class is split evenly and data that cycles through its classes is too.
 pub(crate) fn is_held_out(group: usize, groups: usize) -> bool {
     groups > 1
-        && group % 10 == stream("held out", [group as u64 / 10, 0, 0]).random_range(0..groups.min(10))
+        && group % 10
+            == stream("held out", [group as u64 / 10, 0, 0]).random_range(0..groups.min(10))
 }
 
 /// Samples sorted into a few shapes, each of which holds those before it.

@@ -52,7 +52,10 @@ impl<T> Drop for Prefetch<T> {
 }
 
 /// Maps on every core.
-pub(crate) fn map_in_parallel<T: Sync, U: Send>(items: &[T], map: impl Fn(&T) -> U + Sync) -> Vec<U> {
+pub(crate) fn map_in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    map: impl Fn(&T) -> U + Sync,
+) -> Vec<U> {
     let next = AtomicUsize::new(0);
     let work = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

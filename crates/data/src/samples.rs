@@ -92,6 +92,8 @@ pub(crate) struct Opened {
     pub encoding_hash: String,
     /// Whole sentences that count whatever was left out or cut.
     pub notes: Vec<String>,
+    /// How many samples are longer than the source's fixed sizes.
+    pub cut_when_fixed: usize,
 }
 
 impl Opened {
@@ -103,6 +105,7 @@ impl Opened {
             unsplit: false,
             encoding_hash: String::new(),
             notes: Vec::new(),
+            cut_when_fixed: 0,
         }
         .encoding([""; 0])
     }

@@ -330,7 +330,9 @@ impl Source {
                 within("resize", resize, side..=8192)?;
                 within("cutout", augment.cutout, 0..=side)?;
                 match augment.crop {
-                    Crop::Shifted(most) | Crop::Reflected(most) => within("shift", most, 0..=side - 1),
+                    Crop::Shifted(most) | Crop::Reflected(most) => {
+                        within("shift", most, 0..=side - 1)
+                    }
                     _ => Ok(()),
                 }
             }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::{DataError, Source, babi, collection, images};
+use crate::{
+    DataError, Source, babi, collection, games, images, parallel, reviews, speech, squad, text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -43,7 +45,15 @@ pub struct Survey {
 }
 
 /// The kinds besides images. Plain text is last, as the files of the others are text too.
-const OTHER_KINDS: &[fn(&Path) -> Option<Survey>] = &[babi::survey];
+const OTHER_KINDS: &[fn(&Path) -> Option<Survey>] = &[
+    babi::survey,
+    speech::survey,
+    squad::survey,
+    reviews::survey,
+    parallel::survey,
+    games::survey,
+    text::survey,
+];
 
 /// Reads all of a dataset, or of each in a folder of datasets. It fails only if there is none.
 pub fn survey(path: &Path) -> Result<Survey, DataError> {

@@ -1,6 +1,7 @@
 //! The `fathomer` program: arguments in, output out. `docs/cli.md` is its manual.
 
 mod commands;
+mod measuring;
 mod options;
 mod output;
 mod progress;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{backends, export, list, report, run};
+use commands::{backends, data, export, infer, list, report, run, train};
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
 /// same thing, and only then times them.
@@ -26,7 +27,8 @@ struct Cli {
 const EXAMPLES: &str = "Examples:
   fathomer run
   fathomer backends install torch
-  fathomer run cifar-cnn --on torch,native";
+  fathomer run cifar-cnn --on torch,native
+  fathomer train memnet";
 
 #[derive(Subcommand)]
 enum Command {
@@ -34,6 +36,12 @@ enum Command {
     List(list::Args),
     /// Check each contender, then measure the time and memory of a step
     Run(Box<run::Args>),
+    /// Train on real data until the target is reached, with checkpoints
+    Train(Box<train::Args>),
+    /// Measure quality and latency over a test set
+    Infer(Box<infer::Args>),
+    /// Fetch a dataset, or check what a folder holds
+    Data(data::Args),
     /// Write a workload as a framework's source code, with weights
     Export(export::Args),
     /// Write the HTML page for a folder of results
@@ -53,6 +61,9 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::List(args) => args.execute(),
         Command::Run(args) => args.execute(),
+        Command::Train(args) => args.execute(),
+        Command::Infer(args) => args.execute(),
+        Command::Data(args) => args.execute(),
         Command::Export(args) => args.execute(),
         Command::Report(args) => args.execute(),
         Command::Backends(args) => args.execute(),

@@ -21,8 +21,8 @@ const MAX_COMBINATIONS: usize = 1000;
 /// What decides a workload's model and its first weights.
 #[derive(clap::Args)]
 pub struct ModelOptions {
-    /// A dataset's folder or archive, or a folder of datasets by name [default: $FATHOMER_DATA,
-    /// else generated batches]
+    /// A dataset's folder or archive, or a folder of datasets by name [default: $FATHOMER_DATA;
+    /// else generated batches in `run` and `export`, and Fathomer's cache in `train` and `infer`]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Change a workload's setting; `fathomer list` shows them
@@ -38,9 +38,7 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     pub fn data(&self) -> Option<PathBuf> {
-        // Read here, as clap would refuse an empty variable rather than take it as unset.
-        let variable = || std::env::var_os("FATHOMER_DATA").filter(|value| !value.is_empty());
-        self.data.clone().or_else(|| variable().map(PathBuf::from))
+        self.data.clone().or_else(data_variable)
     }
 
     /// Every combination of the values of `--set` and `--dim`.
@@ -59,6 +57,11 @@ impl ModelOptions {
             }
         }
     }
+}
+
+/// Read here, as clap would refuse an empty variable rather than take it as unset.
+pub fn data_variable() -> Option<PathBuf> {
+    std::env::var_os("FATHOMER_DATA").filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 fn combine<T: Clone>(

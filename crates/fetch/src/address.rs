@@ -36,7 +36,8 @@ impl Address {
     /// Where a redirection leads.
     pub fn join(&self, location: &str) -> Option<Self> {
         let path = self.0.path();
-        let has_scheme = location.split(['/', '?']).next().is_some_and(|first| first.ends_with(':'));
+        let has_scheme =
+            location.split(['/', '?']).next().is_some_and(|first| first.ends_with(':'));
         let start = match location.as_bytes() {
             _ if has_scheme => String::new(),
             [b'/', b'/', ..] => format!("{}:", self.scheme()),

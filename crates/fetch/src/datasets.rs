@@ -28,10 +28,12 @@ impl Fetcher {
         folder: &Path,
         progress: Progress<'_>,
     ) -> Result<Fetched, FetchError> {
-        let mirror = self.mirror.as_deref().map(|text| Address::typed("the mirror", text)).transpose()?;
+        let mirror =
+            self.mirror.as_deref().map(|text| Address::typed("the mirror", text)).transpose()?;
         let path = folder.join(dataset.name);
         fs::create_dir_all(&path).map_err(FetchError::disk(&path))?;
-        let _lock = lock(File::open(&path).map_err(FetchError::disk(&path))?, dataset.name, progress);
+        let _lock =
+            lock(File::open(&path).map_err(FetchError::disk(&path))?, dataset.name, progress);
 
         let mut missing = Vec::new();
         for file in dataset.files {
@@ -94,7 +96,9 @@ fn download(
         if let Some(cause) = causes.last() {
             progress(Event::Note(&format!("{cause}. Trying {}.", address.host())));
         }
-        match (Transfer { client, address, name: file.name, expected: expected(file), draft }).run(progress) {
+        match (Transfer { client, address, name: file.name, expected: expected(file), draft })
+            .run(progress)
+        {
             Ok(()) => return Ok(()),
             Err(Fault::Local(error)) => return Err(error),
             Err(fault) => causes.push(format!("{address}: {fault}")),

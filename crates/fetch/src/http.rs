@@ -25,7 +25,11 @@ pub(crate) struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(fetcher: &'a Fetcher, patience: Duration, token: Option<(&'a str, &'a Address)>) -> Self {
+    pub fn new(
+        fetcher: &'a Fetcher,
+        patience: Duration,
+        token: Option<(&'a str, &'a Address)>,
+    ) -> Self {
         Self { fetcher, patience, token, tls: OnceCell::new() }
     }
 
@@ -55,9 +59,12 @@ impl<'a> Client<'a> {
             }
             let location = header(&answer, "location").filter(|_| status.is_redirection());
             let next = address.join(location.ok_or(Fault::Status(status))?);
-            address = next.filter(|next| next.is_secure() || !address.is_secure()).ok_or_else(|| {
-                Fault::Lasting("it redirects to an address that is malformed or not secure".into())
-            })?;
+            address =
+                next.filter(|next| next.is_secure() || !address.is_secure()).ok_or_else(|| {
+                    Fault::Lasting(
+                        "it redirects to an address that is malformed or not secure".into(),
+                    )
+                })?;
         }
         Err(Fault::Lasting(format!("it redirects more than {MAX_REDIRECTIONS} times")))
     }
@@ -77,7 +84,8 @@ impl<'a> Client<'a> {
 
     fn agent(&self, address: &Address) -> Result<Agent, Fault> {
         let proxy = proxy::for_address(self.fetcher, address)?;
-        let has_secure_proxy = proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
+        let has_secure_proxy =
+            proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
         let mut config = Agent::config_builder()
             .user_agent(concat!("fathomer/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
@@ -98,20 +106,28 @@ impl<'a> Client<'a> {
             ureq::Error::Timeout(_) => {
                 Fault::Passing(format!("the server was silent for {:?}", self.patience))
             }
-            ureq::Error::Io(cause) => match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(why)) => Fault::Lasting(format!(
-                    "its certificate is not trusted ({why}); SSL_CERT_FILE can name the authority \
+            ureq::Error::Io(cause) => {
+                match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+                    Some(rustls::Error::InvalidCertificate(why)) => Fault::Lasting(format!(
+                        "its certificate is not trusted ({why}); SSL_CERT_FILE can name the authority \
                      that signed it"
-                )),
-                _ if cause.kind() == io::ErrorKind::UnexpectedEof => Fault::Passing(CUT.into()),
-                _ => Fault::Passing(cause.to_string()),
-            },
+                    )),
+                    _ if cause.kind() == io::ErrorKind::UnexpectedEof => Fault::Passing(CUT.into()),
+                    _ => Fault::Passing(cause.to_string()),
+                }
+            }
             cause => Fault::Passing(cause.to_string()),
         }
     }
 
     /// Waits before another try, or gives the fault back. `failures` counts this one.
-    pub fn pause(&self, fault: Fault, failures: u32, what: &str, progress: Progress<'_>) -> Result<(), Fault> {
+    pub fn pause(
+        &self,
+        fault: Fault,
+        failures: u32,
+        what: &str,
+        progress: Progress<'_>,
+    ) -> Result<(), Fault> {
         if !fault.may_pass() || failures >= TRIES {
             return Err(fault);
         }

@@ -47,7 +47,12 @@ impl Fetcher {
         let endpoint = Address::typed("HF_ENDPOINT", &endpoint)?;
         let file: Vec<_> = name.file.split('/').map(escaped).collect();
         let address = |revision: &str| {
-            endpoint.below(&format!("{}/resolve/{}/{}", name.repository, escaped(revision), file.join("/")))
+            endpoint.below(&format!(
+                "{}/resolve/{}/{}",
+                name.repository,
+                escaped(revision),
+                file.join("/")
+            ))
         };
         let token = self.token()?;
         let token = token.as_deref().map(|token| (token, &endpoint));
@@ -62,7 +67,9 @@ impl Fetcher {
                 (Ok(version), _) => break version,
                 (Err(fault), Some(path)) => {
                     let host = endpoint.host();
-                    progress(Event::Note(&format!("Using the cached {name}. From {host}: {fault}.")));
+                    progress(Event::Note(&format!(
+                        "Using the cached {name}. From {host}: {fault}."
+                    )));
                     return Ok(path.clone());
                 }
                 (Err(fault), None) => {
@@ -83,7 +90,9 @@ impl Fetcher {
                 let expected = Expected { bytes: version.bytes, sha256 };
                 // By commit, in case the branch moves meanwhile.
                 let (address, name) = (&address(&version.commit)?, &name.to_string());
-                Transfer { client, address, name, expected, draft }.run(progress).map_err(failed)?;
+                Transfer { client, address, name, expected, draft }
+                    .run(progress)
+                    .map_err(failed)?;
                 fs::rename(draft, &blob).map_err(FetchError::disk(&blob))?;
             }
             cache.link(&version).map_err(FetchError::disk(&path))?;
@@ -94,7 +103,8 @@ impl Fetcher {
     }
 
     fn is_set(&self, variable: &str) -> bool {
-        self.text(variable).is_some_and(|text| matches!(&*text.to_lowercase(), "1" | "on" | "yes" | "true"))
+        self.text(variable)
+            .is_some_and(|text| matches!(&*text.to_lowercase(), "1" | "on" | "yes" | "true"))
     }
 
     /// With `~` expanded, as the Python client does.
@@ -110,7 +120,8 @@ impl Fetcher {
 
     fn token(&self) -> Result<Option<String>, FetchError> {
         let saved = || {
-            let path = self.hub_path("HF_TOKEN_PATH").or_else(|| Some(self.hub_home()?.join("token")));
+            let path =
+                self.hub_path("HF_TOKEN_PATH").or_else(|| Some(self.hub_home()?.join("token")));
             Some(fs::read_to_string(path?).ok()?.trim_start_matches('\u{feff}').trim().to_owned())
         };
         let token = self.text("HF_TOKEN").or_else(saved).filter(|token| !token.is_empty());
@@ -126,8 +137,12 @@ impl Fetcher {
         const A_DAY: f64 = 86_400.0;
         let Some(text) = self.text(variable) else { return Ok(self.patience) };
         match text.parse::<f64>() {
-            Ok(seconds) if seconds > 0.0 => Ok(Duration::from_secs_f64(seconds.clamp(0.001, A_DAY))),
-            _ => Err(FetchError::Input(format!("{variable} is `{text:.40}`; set it to a number of seconds"))),
+            Ok(seconds) if seconds > 0.0 => {
+                Ok(Duration::from_secs_f64(seconds.clamp(0.001, A_DAY)))
+            }
+            _ => Err(FetchError::Input(format!(
+                "{variable} is `{text:.40}`; set it to a number of seconds"
+            ))),
         }
     }
 }
@@ -142,7 +157,9 @@ fn version(client: &Client<'_>, address: &Address) -> Result<Version, Fault> {
         let bytes = either(LINKED_SIZE, "content-length")?.parse().ok()?;
         is_plain_name(etag).then(|| Version { commit: commit.into(), etag: etag.into(), bytes })
     };
-    read().ok_or_else(|| Fault::Lasting("the server does not answer as the Hugging Face Hub does".into()))
+    read().ok_or_else(|| {
+        Fault::Lasting("the server does not answer as the Hugging Face Hub does".into())
+    })
 }
 
 fn explain(fault: Fault, name: &HubFile, endpoint: &Address) -> FetchError {
@@ -175,7 +192,8 @@ struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     fn new(fetcher: &Fetcher, name: &'a HubFile) -> Result<Self, FetchError> {
-        let stated = fetcher.hub_path("HF_HUB_CACHE").or_else(|| fetcher.hub_path("HUGGINGFACE_HUB_CACHE"));
+        let stated =
+            fetcher.hub_path("HF_HUB_CACHE").or_else(|| fetcher.hub_path("HUGGINGFACE_HUB_CACHE"));
         let root = stated.or_else(|| Some(fetcher.hub_home()?.join("hub")));
         let folder = format!("models--{}", name.repository.replace('/', "--"));
         Ok(Self { root: root.ok_or(FetchError::NoHome("HF_HOME"))?, folder, name })
@@ -207,7 +225,8 @@ impl<'a> Cache<'a> {
     }
 
     fn lock_file(&self, version: &Version) -> Result<File, FetchError> {
-        let path = self.root.join(".locks").join(&self.folder).join(format!("{}.lock", version.etag));
+        let path =
+            self.root.join(".locks").join(&self.folder).join(format!("{}.lock", version.etag));
         let open = |_| File::options().append(true).create(true).open(&path);
         make_room(&path).and_then(open).map_err(FetchError::disk(&path))
     }
@@ -223,7 +242,9 @@ impl<'a> Cache<'a> {
         let up = "../".repeat(2 + self.name.file.matches('/').count());
         // Some file systems have no links.
         symlink(format!("{up}blobs/{}", version.etag), &path).or_else(|_| {
-            replace(&path, |file| io::copy(&mut File::open(self.blob(&version.etag))?, file).map(drop))
+            replace(&path, |file| {
+                io::copy(&mut File::open(self.blob(&version.etag))?, file).map(drop)
+            })
         })
     }
 

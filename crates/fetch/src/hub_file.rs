@@ -51,7 +51,8 @@ fn parse(text: &str) -> Option<HubFile> {
     // In the cache, `--` parts the owner from the name.
     let is_name = |part: &str| is_plain_name(part) && !part.contains("--");
     let is_path = |path: &str| {
-        path.split('/').all(|part| !matches!(part, "" | "." | "..")) && !path.contains(char::is_control)
+        path.split('/').all(|part| !matches!(part, "" | "." | ".."))
+            && !path.contains(char::is_control)
     };
     (is_name(owner) && is_name(name) && is_path(file) && is_path(revision)).then(|| HubFile {
         repository: format!("{owner}/{name}"),

@@ -95,6 +95,7 @@ impl Fetcher {
     }
 
     fn text(&self, variable: &str) -> Option<String> {
-        Some(self.path(variable)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+        Some(self.path(variable)?.to_string_lossy().trim().to_owned())
+            .filter(|text| !text.is_empty())
     }
 }

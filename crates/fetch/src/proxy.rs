@@ -7,7 +7,10 @@ use ureq::{Proxy, ProxyProtocol};
 use crate::address::Address;
 use crate::{FetchError, Fetcher};
 
-pub(crate) fn for_address(fetcher: &Fetcher, address: &Address) -> Result<Option<Proxy>, FetchError> {
+pub(crate) fn for_address(
+    fetcher: &Fetcher,
+    address: &Address,
+) -> Result<Option<Proxy>, FetchError> {
     let setting = |name: &str| {
         let names = [format!("{name}_proxy"), format!("{}_PROXY", name.to_uppercase())];
         names.into_iter().find_map(|name| Some((fetcher.text(&name)?, name)))
@@ -31,7 +34,8 @@ pub(crate) fn for_address(fetcher: &Fetcher, address: &Address) -> Result<Option
 /// Whether an entry of `no_proxy` is `*`, this host, a domain above it, or a network that holds it.
 fn covers(entry: &str, host: &str, port: u16) -> bool {
     let bare = |name: &str| name.trim_matches(['[', ']', '.']).to_lowercase();
-    let (entry, host) = (bare(entry.strip_suffix(&format!(":{port}")).unwrap_or(entry)), bare(host));
+    let (entry, host) =
+        (bare(entry.strip_suffix(&format!(":{port}")).unwrap_or(entry)), bare(host));
     let Ok(number) = host.parse::<IpAddr>() else {
         let domain = entry.trim_start_matches("*.");
         return entry == "*" || host == domain || host.ends_with(&format!(".{domain}"));

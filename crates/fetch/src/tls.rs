@@ -53,7 +53,8 @@ fn provider() -> Option<CryptoProvider> {
 #[cfg(target_arch = "aarch64")]
 fn provider() -> Option<CryptoProvider> {
     use std::arch::is_aarch64_feature_detected as has;
-    (has!("neon") && has!("aes") && has!("pmull") && has!("sha2")).then(rustls_graviola::default_provider)
+    (has!("neon") && has!("aes") && has!("pmull") && has!("sha2"))
+        .then(rustls_graviola::default_provider)
 }
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]

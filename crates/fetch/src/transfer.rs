@@ -99,7 +99,10 @@ impl Transfer<'_> {
             length += count as u64;
             if length > self.expected.bytes {
                 file.set_len(0).map_err(&disk)?;
-                return Err(Fault::Lasting(format!("it has more than {} bytes", self.expected.bytes)));
+                return Err(Fault::Lasting(format!(
+                    "it has more than {} bytes",
+                    self.expected.bytes
+                )));
             }
             file.write_all(&buffer[..count]).map_err(&disk)?;
         }
@@ -108,13 +111,16 @@ impl Transfer<'_> {
     /// The rest of the file, and the byte that it starts at: `from`, or 0 if the server cannot resume.
     fn open(&self, from: u64) -> Result<(impl Read + use<>, u64), Fault> {
         let answer = match self.client.get(self.address, from) {
-            Err(Fault::Status(StatusCode::RANGE_NOT_SATISFIABLE)) if from > 0 => return self.open(0),
+            Err(Fault::Status(StatusCode::RANGE_NOT_SATISFIABLE)) if from > 0 => {
+                return self.open(0);
+            }
             outcome => outcome?,
         };
         let (start, total) = if answer.status() == StatusCode::PARTIAL_CONTENT {
             let range = header(&answer, "content-range").unwrap_or_default();
             if !range.starts_with(&format!("bytes {from}-")) {
-                let strange = || Err(Fault::Lasting("the server sent a part that was not asked for".into()));
+                let strange =
+                    || Err(Fault::Lasting("the server sent a part that was not asked for".into()));
                 return if from > 0 { self.open(0) } else { strange() };
             }
             (from, range.rsplit('/').next())
@@ -122,12 +128,17 @@ impl Transfer<'_> {
             (0, header(&answer, "content-length"))
         };
         let total = total.and_then(|total| total.parse().ok());
-        let is_page = header(&answer, "content-type").is_some_and(|kind| kind.starts_with("text/html"));
+        let is_page =
+            header(&answer, "content-type").is_some_and(|kind| kind.starts_with("text/html"));
         if is_page && total != Some(self.expected.bytes) {
-            return Err(Fault::Lasting("the server sent a web page, perhaps for signing in".into()));
+            return Err(Fault::Lasting(
+                "the server sent a web page, perhaps for signing in".into(),
+            ));
         }
         match total {
-            Some(total) if total != self.expected.bytes => Err(Fault::Lasting(self.expected.other_size(total))),
+            Some(total) if total != self.expected.bytes => {
+                Err(Fault::Lasting(self.expected.other_size(total)))
+            }
             _ => Ok((answer.into_body().into_reader(), start)),
         }
     }

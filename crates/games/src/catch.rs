@@ -33,7 +33,9 @@ impl Catch {
 
     fn draw(&mut self) {
         self.screen.fill(0);
-        for (x, y, width) in [(self.ball_x, self.ball_y, UNIT), (self.paddle_x, FLOOR, PADDLE_WIDTH)] {
+        for (x, y, width) in
+            [(self.ball_x, self.ball_y, UNIT), (self.paddle_x, FLOOR, PADDLE_WIDTH)]
+        {
             for row in y..y + UNIT {
                 self.screen[(row * SIDE + x) as usize..][..width as usize].fill(u8::MAX);
             }

@@ -72,15 +72,23 @@ impl Emulator {
         )))
     }
 
-    fn start_in(python: &Path, patience: Duration, rom: &Rom, seed: i32) -> Result<Self, GameError> {
+    fn start_in(
+        python: &Path,
+        patience: Duration,
+        rom: &Rom,
+        seed: i32,
+    ) -> Result<Self, GameError> {
         let python = if python.is_dir() { python.join("bin/python") } else { python.to_owned() };
         let shown = python.display();
         let mut process = Process::spawn(&python, patience, rom, seed).map_err(|cause| {
-            GameError::NoEmulator(format!("{shown} cannot be run ({cause}); install Python and ale-py"))
+            GameError::NoEmulator(format!(
+                "{shown} cannot be run ({cause}); install Python and ale-py"
+            ))
         })?;
         let greeting = process.line()?;
         let (word, rest) = greeting.trim_end().split_once(' ').unwrap_or((greeting.trim_end(), ""));
-        let sizes: Vec<_> = rest.split(' ').map_while(|n| n.parse::<u8>().ok()).map(usize::from).collect();
+        let sizes: Vec<_> =
+            rest.split(' ').map_while(|n| n.parse::<u8>().ok()).map(usize::from).collect();
         match (word, &sizes[..], &rom.path) {
             ("ready", &[actions @ 1..=18, height @ 1..=255, width @ 1..=255], _) => {
                 Ok(Self { process, actions, width, answer: vec![0; HEADER_BYTES + height * width] })
@@ -92,7 +100,8 @@ impl Emulator {
                 Err(GameError::UnknownGame { game: rom.game.clone(), remedy: rest.to_owned() })
             }
             ("unsupported", _, Some(path)) => {
-                let cause = "it is damaged, or a version of the game that ale-py cannot score".into();
+                let cause =
+                    "it is damaged, or a version of the game that ale-py cannot score".into();
                 Err(GameError::Rom { path: path.clone(), cause, remedy: REPLACE })
             }
             _ => Err(process.failure(&io::ErrorKind::InvalidData.into())),
@@ -142,18 +151,19 @@ impl Process {
         ours.set_write_timeout(Some(patience))?;
         let log = tempfile::tempfile()?;
         let is_path = python.components().count() > 1;
-        let child = Command::new(if is_path { std::path::absolute(python)? } else { python.into() })
-            .args(["-c", SCRIPT, &rom.game, &seed.to_string()])
-            .args(rom.path.as_deref().map(std::path::absolute).transpose()?)
-            // Python imports from the working folder, where a user may have a `numpy.py`.
-            .current_dir("/")
-            .env("OPENBLAS_NUM_THREADS", "1")
-            .stdin(OwnedFd::from(theirs))
-            .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?)
-            // Ctrl-C is for Fathomer to act on.
-            .process_group(0)
-            .spawn()?;
+        let child =
+            Command::new(if is_path { std::path::absolute(python)? } else { python.into() })
+                .args(["-c", SCRIPT, &rom.game, &seed.to_string()])
+                .args(rom.path.as_deref().map(std::path::absolute).transpose()?)
+                // Python imports from the working folder, where a user may have a `numpy.py`.
+                .current_dir("/")
+                .env("OPENBLAS_NUM_THREADS", "1")
+                .stdin(OwnedFd::from(theirs))
+                .stdout(log.try_clone()?)
+                .stderr(log.try_clone()?)
+                // Ctrl-C is for Fathomer to act on.
+                .process_group(0)
+                .spawn()?;
         Ok(Self { python: python.to_owned(), child, socket: BufReader::new(ours), log })
     }
 

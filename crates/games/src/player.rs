@@ -93,6 +93,7 @@ impl Player {
         replay: &mut Replay,
     ) -> Result<(), GameError> {
         let (mut random, actions) = (stream("random play", [seed, 0]), self.actions());
-        (0..count).try_for_each(|_| self.act(random.random_range(0..actions), Some(replay)).map(drop))
+        (0..count)
+            .try_for_each(|_| self.act(random.random_range(0..actions), Some(replay)).map(drop))
     }
 }

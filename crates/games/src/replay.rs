@@ -1,7 +1,5 @@
 //! The latest transitions, with each frame stored once.
 
-mod stored;
-
 use std::collections::VecDeque;
 
 use fathomer_tensor::{Tensor, Tensors};

@@ -21,13 +21,19 @@ pub struct Rom {
 impl Rom {
     pub(crate) fn find(game: &str, data: Option<&Path>) -> Result<Self, GameError> {
         let game = plain(game);
-        let is_wanted = |path: &PathBuf| plain(&path.file_stem().unwrap_or_default().to_string_lossy()) == game;
+        let is_wanted =
+            |path: &PathBuf| plain(&path.file_stem().unwrap_or_default().to_string_lossy()) == game;
         let found = data.map(find_roms).transpose()?.unwrap_or_default();
         let path = found.iter().find(|path| is_wanted(path)).cloned();
         if let (Some(file), None) = (data.filter(|data| data.is_file()), &path) {
             let (cause, remedy) = match found.is_empty() {
-                true => ("it is not a .bin or .a26 file".to_owned(), "unpack it and give the folder"),
-                false => (format!("it is not named after `{game}`"), "name its game with --set game=NAME"),
+                true => {
+                    ("it is not a .bin or .a26 file".to_owned(), "unpack it and give the folder")
+                }
+                false => (
+                    format!("it is not named after `{game}`"),
+                    "name its game with --set game=NAME",
+                ),
             };
             return Err(GameError::Rom { path: file.to_owned(), cause, remedy });
         }
@@ -50,7 +56,8 @@ pub fn find_roms(path: &Path) -> Result<Vec<PathBuf>, GameError> {
             let (mut files, mut folders) = (Vec::new(), Vec::new());
             for entry in entries {
                 entries_left -= 1;
-                let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+                let (path, name) =
+                    (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
                 if name.starts_with(['.', '#', '~']) || name == "__macosx" {
                     continue;
                 }
@@ -93,7 +100,8 @@ fn unreadable(path: &Path, cause: std::io::Error) -> GameError {
 }
 
 fn is_named_as_rom(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("bin") || end.eq_ignore_ascii_case("a26"))
+    path.extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("bin") || end.eq_ignore_ascii_case("a26"))
 }
 
 fn plain(name: &str) -> String {

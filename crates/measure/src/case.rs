@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use fathomer_backends::protocol::{self, Job, Loaded, ModelJob};
+use fathomer_backends::protocol::{self, Job, Loaded, ModelJob, Signature};
 use fathomer_backends::{Contender, Fault, FaultKind, Limits, Scratch, Worker};
 use fathomer_model::{BATCH, Dims, Entry, Model, ModelError, RandomKind};
 use fathomer_results::{Mode, Record, SourceFile, Task};
@@ -21,6 +21,12 @@ pub enum CaseError {
     Data(String),
     #[error("cannot write the task's temporary files: {0}; free some space or set TMPDIR")]
     Files(String),
+}
+
+impl CaseError {
+    pub(crate) fn files(cause: impl ToString) -> Self {
+        Self::Files(cause.to_string())
+    }
 }
 
 pub struct Case {
@@ -70,23 +76,25 @@ impl Case {
         dims.insert(BATCH.to_owned(), task.batch);
         batches.iter().try_for_each(|batch| fits(&model, &entry, &dims, batch))?;
 
-        let unwritable = |cause: &dyn ToString| CaseError::Files(cause.to_string());
-        let scratch = Scratch::new().map_err(|e| unwritable(&e))?;
+        let scratch = Scratch::new().map_err(CaseError::files)?;
         let save = |name: &str, tensors| {
             let path = scratch.path().join(format!("{name}.safetensors"));
-            fathomer_tensor::save(&path, tensors).map(|()| path).map_err(|e| unwritable(&e))
+            fathomer_tensor::save(&path, tensors).map(|()| path).map_err(CaseError::files)
         };
-        let json = serde_json::to_vec(&model).map_err(|e| unwritable(&e))?;
+        let json = serde_json::to_vec(&model).map_err(CaseError::files)?;
         let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
         let batch_files = batches.iter().enumerate().map(|(i, b)| save(&format!("batch-{i}"), b));
+        let Signature { trains, inputs, outputs } = signature(&model, &entry);
+        let callable =
+            model.entries.iter().filter(|other| other.name == entry.name || !other.trains());
         let job = ModelJob {
             model: scratch.path().join("model.json"),
             model_format: fathomer_model::FORMAT,
             source: None,
             entry: entry.name.clone(),
-            trains: entry.trains(),
-            inputs: model.inputs(&entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
-            outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
+            trains,
+            inputs,
+            outputs,
             dims: dims.clone(),
             weights: save("weights", &weights)?,
             batches: batch_files.collect::<Result<_, _>>()?,
@@ -98,8 +106,9 @@ impl Case {
             options: Default::default(),
             cache: scratch.path().to_owned(),
             random_layers: random_layers(&model, &entry),
+            entries: callable.map(|entry| (entry.name.clone(), signature(&model, entry))).collect(),
         };
-        std::fs::write(&job.model, &json).map_err(|e| unwritable(&e))?;
+        std::fs::write(&job.model, &json).map_err(CaseError::files)?;
         Ok(Self {
             model_hash: format!("{:x}", Sha256::digest(&json)),
             data_hash: hash(&batches),
@@ -175,7 +184,7 @@ impl Case {
             provenance.source = Some(self.source(framework, contender)?);
         }
         let source = provenance.source.as_ref().map(|source| self.write(source)).transpose();
-        let unwritable = |error: std::io::Error| Fault::failed(CaseError::Files(error.to_string()));
+        let unwritable = |error: std::io::Error| Fault::failed(CaseError::files(error));
         let cache =
             self.scratch().join(format!("cache-{:.16x}", Sha256::digest(contender.typed())));
         std::fs::create_dir_all(&cache).map_err(unwritable)?;
@@ -210,6 +219,14 @@ pub(crate) fn entry_name(mode: Mode) -> &'static str {
     match mode {
         Mode::Train => fathomer_model::TRAIN,
         Mode::Infer => fathomer_model::INFER,
+    }
+}
+
+fn signature(model: &Model, entry: &Entry) -> Signature {
+    Signature {
+        trains: entry.trains(),
+        inputs: model.inputs(entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
+        outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
     }
 }
 

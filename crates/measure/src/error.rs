@@ -24,10 +24,8 @@ pub enum PlanError {
     Data(#[from] DataError),
     #[error(transparent)]
     Fetch(#[from] FetchError),
-    #[error("{absent}. Fetching it failed too: {cause}")]
+    #[error("{absent}, and {cause}")]
     Unfetched { absent: String, cause: String },
-    #[error(transparent)]
-    Game(#[from] GameError),
     #[error(transparent)]
     Model(#[from] ModelError),
     #[error(transparent)]
@@ -88,8 +86,14 @@ impl From<Fault> for Halt {
     }
 }
 
-impl<E: Into<RunError>> From<E> for Halt {
-    fn from(error: E) -> Self {
-        Self::Sweep(error.into())
-    }
+macro_rules! halts_the_sweep {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Halt {
+            fn from(error: $error) -> Self {
+                Self::Sweep(error.into())
+            }
+        }
+    )*};
 }
+
+halts_the_sweep!(CaseError, DataError, GameError, FileError, PlanError);

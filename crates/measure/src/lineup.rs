@@ -37,10 +37,8 @@ impl<'a> Lineup<'a> {
         let crowded = (threads > cores).then(|| {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
-        let doubts = subject.weights.iter().flat_map(|weights| weights.warnings.clone());
         let data = subject.data.describe(&case.data_hash);
-        let imitation = subject.recipe.source().generated_caveat().filter(|_| data.generated);
-        let warnings: Vec<String> = crowded.into_iter().chain(imitation).chain(doubts).collect();
+        let warnings: Vec<String> = crowded.into_iter().chain(subject.warnings()).collect();
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
             name: Some(format!("{} on {backend}", task.workload)),
@@ -65,7 +63,8 @@ impl<'a> Lineup<'a> {
         let mut checker = Checker::new(case, &self.sweep.reference);
         let mut known = HashMap::new();
         for position in self.standing() {
-            let (contender, record) = (&self.sweep.contenders[position], &mut self.records[position]);
+            let (contender, record) =
+                (&self.sweep.contenders[position], &mut self.records[position]);
             progress.event(Event::Checking { backend: contender.typed() });
             let found = known.entry(contender.typed()).or_insert_with(|| checker.check(contender));
             match found.clone() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fathomer_results::{Record, Task, Training};
+use fathomer_results::{Goal, Record, Task, Training};
 
 /// Never told anything while a clock is running.
 pub trait Progress {
@@ -20,19 +20,46 @@ pub enum Event<'a> {
     /// A sentence for the user.
     Note(&'a str),
     /// A file is being fetched.
-    Fetching { file: &'a str, bytes: u64, of: Option<u64> },
+    Fetching {
+        file: &'a str,
+        bytes: u64,
+        of: u64,
+    },
+    Fetched,
     /// Task number `index` of the sweep begins.
-    Task { index: usize, of: usize, task: &'a Task },
-    Checking { backend: &'a str },
+    Task {
+        index: usize,
+        of: usize,
+        task: &'a Task,
+    },
+    Checking {
+        backend: &'a str,
+    },
     /// The check is over, and workers are warming up.
     Starting,
     /// Round number `index`, from 0, begins.
-    Round { index: usize, of: usize },
+    Round {
+        index: usize,
+        of: usize,
+    },
     /// A training step is done.
-    Trained { backend: &'a str, training: &'a Training, loss: f64 },
+    Trained {
+        backend: &'a str,
+        training: &'a Training,
+        loss: f64,
+    },
     /// So many test batches or episodes are done.
-    Scoring { backend: &'a str, done: usize, of: usize },
-    Scored { backend: &'a str, training: &'a Training, scores: &'a BTreeMap<String, f64> },
+    Scoring {
+        backend: &'a str,
+        done: usize,
+        of: usize,
+    },
+    Scored {
+        backend: &'a str,
+        training: &'a Training,
+        goal: &'a Goal,
+        scores: &'a BTreeMap<String, f64>,
+    },
     /// This record is now in the store.
     Recorded(&'a Record),
 }

@@ -49,7 +49,8 @@ impl Plan {
         let both = [Mode::Train, Mode::Infer];
         let modes = if settings.modes.is_empty() { &both[..] } else { &settings.modes };
         let sweep = Sweep::new(options, Wanted::by(Experiment::Run), modes, backends, progress)?;
-        let [all, most] = if sweep.contenders.len() == 1 { LONE_BUDGETS } else { COMPARISON_BUDGETS };
+        let [all, most] =
+            if sweep.contenders.len() == 1 { LONE_BUDGETS } else { COMPARISON_BUDGETS };
         let share = Duration::from_millis((all.as_millis() / sweep.tasks().len() as u128) as u64);
         sweep.create_store()?;
         Ok(Self { budget: settings.budget.unwrap_or(share.min(most)), sweep })
@@ -61,7 +62,8 @@ impl Plan {
             self.sweep.contenders.iter().map(Contender::usual_start_seconds).collect();
         let seconds = self.sweep.items().map(|(subject, task)| {
             let (model, dims) = (&subject.model, subject.recipe.dims(task.batch));
-            let cost = model.entry(entry_name(task.mode)).and_then(|entry| model.cost(entry, &dims));
+            let cost =
+                model.entry(entry_name(task.mode)).and_then(|entry| model.cost(entry, &dims));
             let threads = task.threads.min(self.sweep.machine.usable_cores());
             let computing = cost.unwrap_or_default().flops / (FLOPS_A_THREAD * threads as f64);
             let step = STEP_OVERHEAD_SECONDS + computing;

@@ -1,109 +1,80 @@
 //! A workload with its data, model and weights: what all its tasks share.
 
-use std::path::Path;
-use std::rc::Rc;
+use std::time::Duration;
 
-use fathomer_data::{Dataset, Split};
-use fathomer_model::{Dims, Model};
-use fathomer_results::{DataInfo, Mode, Task};
-use fathomer_tensor::{DType, Tensors};
+use fathomer_data::{DataError, Shapes};
+use fathomer_model::Model;
+use fathomer_results::{Experiment, Task};
+use fathomer_tensor::Tensors;
 use fathomer_zoo::Recipe;
 
-use super::{Options, PlanError};
-use crate::case::entry_name;
-use crate::{Case, CaseError};
+use crate::data::{Data, Wanted};
+use crate::weights::Given;
+use crate::{Case, Options, PlanError, Progress, RunError};
 
 /// Enough that a step does not find its input in the cache, or learn it by heart at once.
-const BATCHES: usize = 4;
-const MAX_BATCH_BYTES: f64 = (1u64 << 30) as f64;
+pub(crate) const BATCHES: u64 = 4;
 
 pub struct Subject {
     pub recipe: Recipe,
-    /// Without it, batches are generated.
-    real: Option<Rc<RealData>>,
     pub model: Model,
-    /// Those given with `--weights`.
-    pub weights: Option<Tensors>,
-}
-
-struct RealData {
-    dataset: Dataset,
-    hash: String,
+    pub(crate) data: Data,
+    pub(crate) weights: Option<Given>,
 }
 
 impl Subject {
-    /// Shares the data of an earlier subject that has the same source.
-    pub fn new(recipe: Recipe, options: &Options, earlier: &[Self]) -> Result<Self, PlanError> {
-        let source = recipe.source();
-        let twin = earlier.iter().find(|subject| subject.recipe.source() == source);
-        let real = match (twin, &options.data) {
-            (Some(twin), _) => twin.real.clone(),
-            (None, Some(path)) => {
-                let dataset = Dataset::open(&source, path, Split::Train)?;
-                Some(Rc::new(RealData { hash: dataset.hash(), dataset }))
-            }
-            (None, None) => None,
-        };
-        let facts = real.as_ref().map_or_else(|| source.usual_facts(), |real| real.dataset.facts());
-        let model = recipe.model(facts)?;
-        let weights =
-            options.weights.as_ref().map(|path| load_weights(path, &model, recipe.workload.name));
-        Ok(Self { weights: weights.transpose()?, recipe, real, model })
+    /// As `run` would time it.
+    pub fn timed(
+        recipe: Recipe,
+        options: &Options,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        let wanted = Wanted::by(Experiment::Run);
+        let data = Data::open(recipe.source(), options, wanted, progress)?;
+        Self::new(recipe, data, options, wanted, progress)
     }
 
-    pub fn data_info(&self, case: &Case) -> DataInfo {
-        let real = self.real.as_ref();
-        DataInfo {
-            name: real.map_or("generated", |real| real.dataset.name()).to_owned(),
-            generated: real.is_none(),
-            hash: case.data_hash.clone(),
-            samples: real.map(|real| real.dataset.samples() as u64),
-            dataset_hash: real.map(|real| real.hash.clone()),
+    pub(crate) fn new(
+        recipe: Recipe,
+        data: Data,
+        options: &Options,
+        wanted: Wanted,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        let model = recipe.model(data.facts())?;
+        let weights = Given::load((recipe.workload, &model, &data), options, wanted, progress)?;
+        Ok(Self { recipe, model, data, weights })
+    }
+
+    /// What a reader should know of the data and the weights.
+    pub fn warnings(&self) -> Vec<String> {
+        let imitation =
+            self.recipe.source().generated_caveat().filter(|_| self.data.main.is_none());
+        let doubts = self.weights.iter().flat_map(|weights| weights.warnings.clone());
+        self.data.absence.clone().into_iter().chain(imitation).chain(doubts).collect()
+    }
+
+    /// Those that were given; the rest from the seed, or from the data where the recipe says so.
+    pub fn first_weights(&self, seed: u64) -> Result<Tensors, DataError> {
+        if let Some(given) = self.weights.as_ref().filter(|given| !given.lacks_head) {
+            return Ok(given.tensors.clone());
         }
-    }
-
-    /// The arithmetic in one step. Refuses a batch that is too large to hand over.
-    pub fn flops(&self, mode: Mode, dims: &Dims) -> Result<f64, PlanError> {
-        let entry = self.model.entry(entry_name(mode))?;
-        let mut bytes = 0.0;
-        for (_, input) in self.model.inputs(entry) {
-            bytes +=
-                input.bind(dims)?.iter().product::<usize>() as f64 * input.dtype.bytes() as f64;
+        let mut weights = self.model.initial_weights(seed);
+        if let Some(prepare) = self.recipe.workload.prepare {
+            prepare(&self.data.dataset(seed), &mut weights)?;
         }
-        if bytes > MAX_BATCH_BYTES {
-            let cause =
-                format!("a batch of {} would pass 1 GiB; choose a smaller one", self.model.name);
-            return Err(PlanError::Option { flag: "--batch", cause });
-        }
-        Ok(self.model.cost(entry, dims)?.flops)
+        weights.extend(self.weights.iter().flat_map(|given| given.tensors.clone()));
+        Ok(weights)
     }
 
-    pub fn case(&self, task: &Task) -> Result<Case, CaseError> {
-        let weights = self.weights.clone().unwrap_or_else(|| self.model.initial_weights(task.seed));
-        let draw = |data: &Dataset| data.shuffled(task.batch, task.seed).take(BATCHES).collect();
-        let batches = match &self.real {
-            Some(real) => draw(&real.dataset),
-            None => draw(&Dataset::generated(&self.recipe.source(), task.seed)),
-        };
-        Case::new(task.clone(), self.model.clone(), weights, batches)
+    pub fn case(&self, task: &Task, timeout: Option<Duration>) -> Result<Case, RunError> {
+        let dataset = self.data.dataset(task.seed);
+        let batches =
+            (0..BATCHES).map(|step| dataset.batch(task.batch, Shapes::Fixed, task.seed, step));
+        let (batches, weights) =
+            (batches.collect::<Result<_, _>>()?, self.first_weights(task.seed)?);
+        let mut case = Case::new(task.clone(), self.model.clone(), weights, batches)?;
+        case.timeout = timeout;
+        Ok(case)
     }
-}
-
-/// Tensors that the model has no use for, such as PyTorch's batch counters, are left out.
-fn load_weights(path: &Path, model: &Model, workload: &'static str) -> Result<Tensors, PlanError> {
-    let mut file = fathomer_tensor::load(path)?;
-    let take = |state: &fathomer_model::State| {
-        let (name, shape) = (&state.name, &state.shape);
-        let cause = match file.remove(name) {
-            Some(found) if found.shape() == shape && found.dtype() == DType::F32 => {
-                return Ok((name.clone(), found));
-            }
-            Some(found) => {
-                format!("`{name}` is {}{:?}, not f32{shape:?}", found.dtype(), found.shape())
-            }
-            None => format!("`{name}` is missing; `fathomer export` shows the model's names"),
-        };
-        Err(PlanError::Weights { path: path.to_owned(), workload, cause })
-    };
-    model.state.iter().filter(|state| state.is_weight()).map(take).collect()
 }

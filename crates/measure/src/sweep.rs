@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fathomer_backends::{Backends, Contender};
+use fathomer_data::DataError;
 use fathomer_results::{Experiment, Machine, Mode, Record, Store, Task};
-use fathomer_zoo::Choices;
+use fathomer_zoo::{Choices, Recipe};
 
-use crate::data::Wanted;
+use crate::data::{Data, Wanted};
 use crate::{Event, PlanError, Progress, RunError, Subject, check, memory};
 use tasks::or;
-pub(crate) use tasks::check_time;
+pub(crate) use tasks::{check_limit, check_time};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
 #[derive(Clone, Debug, Default)]
@@ -70,17 +71,14 @@ impl Sweep {
         let recipes = tasks::recipes(&workloads, &or(&options.choices, [Choices::default()]))?;
         let contenders = contenders(&options, backends)?;
 
-        let mut subjects = Vec::new();
-        for recipe in recipes {
-            subjects.push(Subject::new(recipe, &options, wanted, &subjects, progress)?);
-        }
+        let subjects = subjects(recipes, &options, wanted, progress)?;
         let (machine, mut all) = (Machine::detect(), Vec::new());
         let available = Machine::available_memory_bytes();
         for (index, subject) in subjects.iter().enumerate() {
             let is_served = wanted.experiment == Experiment::Infer;
             let batch = if is_served { 1 } else { subject.recipe.workload.batch };
             for task in tasks::tasks(&subject.recipe, batch, modes, &options, &machine) {
-                memory::require(subject, &task, wanted, available)?;
+                memory::require(subject, &task, wanted.experiment, available)?;
                 all.push((index, task));
             }
         }
@@ -123,7 +121,9 @@ impl Sweep {
     pub(crate) fn require_one(&self, flag: &'static str) -> Result<(), PlanError> {
         match (self.tasks.len(), self.contenders.len()) {
             (1, 1) => Ok(()),
-            (1, _) => Err(PlanError::option(flag, "it names one file; name one contender with --on")),
+            (1, _) => {
+                Err(PlanError::option(flag, "it names one file; name one contender with --on"))
+            }
             _ => Err(PlanError::option(flag, "it names one file; give one workload and no sweep")),
         }
     }
@@ -140,6 +140,45 @@ impl Sweep {
             records.extend(measure(index, subject, task, progress)?);
         }
         Ok(records)
+    }
+}
+
+/// Those with the same source share its data. In `run`, a member of a suite whose dataset is not
+/// among the user's gets generated batches, so that a suite may grow.
+fn subjects(
+    recipes: Vec<Recipe>,
+    options: &Options,
+    wanted: Wanted,
+    progress: &mut dyn Progress,
+) -> Result<Vec<Subject>, PlanError> {
+    let (mut subjects, mut first_absence) = (Vec::<Subject>::new(), None);
+    for recipe in recipes {
+        let (source, is_named) =
+            (recipe.source(), options.what.iter().any(|name| name == recipe.workload.name));
+        let twin = subjects
+            .iter()
+            .find(|twin| *twin.data.source() == source && twin.data.absence.is_none());
+        let opened = twin.map(|twin| Ok(twin.data.clone()));
+        let data =
+            match opened.unwrap_or_else(|| Data::open(source.clone(), options, wanted, progress)) {
+                Err(PlanError::Data(error @ DataError::NotFound { .. }))
+                    if wanted.experiment == Experiment::Run && !is_named =>
+                {
+                    let mut data = Data::generated(source);
+                    data.absence = Some(format!("its batches are generated, as Fathomer {error}"));
+                    first_absence.get_or_insert(error);
+                    data
+                }
+                data => data?,
+            };
+        subjects.push(Subject::new(recipe, data, options, wanted, progress)?);
+    }
+    let was_read = |subject: &Subject| {
+        subject.data.main.is_some() && subject.data.source().usual_dataset().is_some()
+    };
+    match first_absence {
+        Some(error) if !subjects.iter().any(was_read) => Err(error.into()),
+        _ => Ok(subjects),
     }
 }
 

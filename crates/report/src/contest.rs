@@ -1,7 +1,7 @@
 //! The contenders that were measured together, named and ready to show.
 
 use fathomer_analysis::{Speedup, Verdict, comparisons, lineups};
-use fathomer_results::{Machine, Mode, Record, Status, Task};
+use fathomer_results::{Experiment, Machine, Mode, Record, Status, Task};
 
 use crate::printable;
 use crate::units::{self, NONE};
@@ -45,6 +45,10 @@ impl<'a> Contest<'a> {
         &self.first().record.task
     }
 
+    pub fn experiment(&self) -> Experiment {
+        self.first().record.experiment
+    }
+
     pub fn has_speedups(&self) -> bool {
         self.entries.iter().any(|entry| entry.speedup.is_some())
     }
@@ -56,9 +60,11 @@ impl<'a> Contest<'a> {
 
     /// `memnet, training`.
     pub fn title(&self) -> String {
-        let activity = match self.task().mode {
-            Mode::Train => "training",
-            Mode::Infer => "inference",
+        let activity = match (self.experiment(), self.task().mode) {
+            (Experiment::Run, Mode::Train) => "training",
+            (Experiment::Run, Mode::Infer) => "inference",
+            (Experiment::Train, _) => "learning",
+            (Experiment::Infer, _) => "quality and latency",
         };
         format!("{}, {activity}", printable(&self.task().workload))
     }
@@ -75,6 +81,10 @@ impl<'a> Contest<'a> {
         ];
         conditions.extend(task.set.iter().map(|(key, value)| format!("{key}={value}")));
         conditions.extend(task.dims.iter().map(|(name, size)| format!("{name}={size}")));
+        let data = self.first().record.data.as_ref().filter(|data| !data.generated);
+        conditions.extend(
+            data.filter(|_| self.experiment() != Experiment::Run).map(|data| data.name.clone()),
+        );
         conditions.iter().map(|condition| printable(condition)).collect()
     }
 }
@@ -95,8 +105,13 @@ pub fn distinctions(contests: &[&Contest]) -> Vec<Vec<String>> {
 
 impl Entry<'_> {
     /// A headline figure, withheld unless the record may be ranked.
-    fn ranked<T>(&self, figure: Option<T>) -> Option<T> {
+    pub(crate) fn ranked<T>(&self, figure: Option<T>) -> Option<T> {
         figure.filter(|_| self.record.status == Status::Ok)
+    }
+
+    /// Whether it has figures that a reader may rely on.
+    pub fn is_measured(&self) -> bool {
+        self.step_ms().is_some() || self.ranked(self.record.goal.as_ref()).is_some()
     }
 
     pub fn step_ms(&self) -> Option<f64> {
@@ -139,7 +154,7 @@ impl Entry<'_> {
     /// The verdict, or the status that stands in its way; empty for a baseline or a lone entry.
     pub fn outcome(&self) -> String {
         match (self.record.status, self.speedup.map(|speedup| speedup.verdict)) {
-            (Status::Ok, None) => String::new(),
+            (Status::Ok, None) => self.achievement().unwrap_or_default().to_owned(),
             (Status::Ok, Some(Verdict::Faster)) => "faster".to_owned(),
             (Status::Ok, Some(Verdict::Slower)) => "slower".to_owned(),
             (Status::Ok, Some(Verdict::Same)) => "same".to_owned(),

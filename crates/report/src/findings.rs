@@ -1,7 +1,7 @@
 //! What a contest shows, in plain sentences. The terminal and the page say the same words.
 
 use fathomer_analysis::{SAME_WITHIN, Speedup, Verdict};
-use fathomer_results::Status;
+use fathomer_results::{Experiment, Status};
 
 use crate::contest::{Contest, Entry};
 use crate::{printable, units};
@@ -21,6 +21,9 @@ pub fn sentence(contest: &Contest, entry: &Entry) -> Option<String> {
     let label = &entry.label;
     if entry.record.status != Status::Ok {
         return Some(trouble(entry));
+    }
+    if contest.experiment() != Experiment::Run {
+        return entry.quality_sentence();
     }
     if let Some(speedup) = &entry.speedup {
         return Some(ranking(label, &contest.first().label, speedup));
@@ -86,6 +89,14 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
     } else if timings.len() > 1 && timings.iter().any(|timing| !timing.interleaved) {
         caveats.push("Contenders ran one at a time, which is noisier than taking turns.".into());
     }
+    let measured = contest.entries.iter().filter(|entry| entry.is_measured());
+    if contest.experiment() != Experiment::Run && measured.count() > 1 {
+        let noise = "Contenders ran one after another, so the machine's noise is in their times; \
+            `fathomer run` ranks their speed.";
+        caveats.push(noise.to_owned());
+    }
+    let notes = contest.first().record.data.iter().flat_map(|data| &data.notes);
+    caveats.extend(notes.map(|note| printable(note)));
     let rounds = timings.iter().map(|timing| timing.rounds.len()).max().unwrap_or(0);
     let disturbed = (0..rounds).filter(|&round| is_disturbed(contest, round)).count();
     if disturbed > 0 {

@@ -5,10 +5,11 @@
 mod contest;
 mod findings;
 mod html;
+pub mod quality;
 mod terminal;
 mod text;
 pub mod units;
 
 pub use html::page;
-pub use terminal::{Align, Table, Terminal, run_summary};
+pub use terminal::{Align, Table, Terminal, summary};
 pub use text::{printable, printable_lines, shell_command};

@@ -7,6 +7,24 @@ pub fn seconds(seconds: f64) -> String {
     scaled(seconds * 1e6, 1000.0, &["µs", "ms", "s"])
 }
 
+/// For times that may run to hours.
+pub fn duration(time: f64) -> String {
+    match time {
+        ..120.0 => seconds(time),
+        ..7200.0 => three_digits(time / 60.0) + " min",
+        _ => three_digits(time / 3600.0) + " h",
+    }
+}
+
+/// Of any sign.
+pub fn four_digits(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size @ 1e-4..1e6 => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.3e}"),
+    }
+}
+
 pub(crate) fn milliseconds(milliseconds: f64) -> String {
     seconds(milliseconds / 1e3)
 }
@@ -70,6 +88,8 @@ mod tests {
         assert_eq!(seconds(0.999_7), "1.00 s");
         assert_eq!(milliseconds(9.996), "10.0 ms");
         assert_eq!(seconds(12_345.0), "12,300 s");
+        assert_eq!([59.0, 150.0, 9000.0].map(duration), ["59.0 s", "2.50 min", "2.50 h"]);
+        assert_eq!([-21.0, 109.96, 0.85].map(four_digits), ["-21.00", "110.0", "0.8500"]);
         assert_eq!(bytes(3 << 29), "1.50 GiB");
         assert_eq!(flops(2.5e9), "2.50 GFLOP");
         assert_eq!(count(3_041_092), "3,041,092");

@@ -15,7 +15,8 @@ pub use check::{Check, Mismatch, TensorCheck};
 pub use inference::{Inference, Latency};
 pub use machine::Machine;
 pub use record::{
-    DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task, new_id,
+    DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task,
+    new_id,
 };
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
 pub use timing::{Round, Timing, Turn};

@@ -29,7 +29,8 @@ pub struct Training {
 impl Training {
     /// Whether it was resumed on another contender or machine, so that its time is nobody's.
     pub fn is_mixed(&self) -> bool {
-        let unlike = |a: &Sitting, b: &Sitting| Sitting { from_samples: b.from_samples, ..a.clone() } != *b;
+        let unlike =
+            |a: &Sitting, b: &Sitting| Sitting { from_samples: b.from_samples, ..a.clone() } != *b;
         self.sittings.windows(2).any(|pair| unlike(&pair[0], &pair[1]))
     }
 }

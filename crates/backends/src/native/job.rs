@@ -10,7 +10,9 @@ use fathomer_tensor::{Tensor, Tensors, load, save};
 
 use super::Outcome;
 use crate::channel::{cpu_seconds, peak_memory_bytes};
-use crate::protocol::{self, Call, Called, Draw, Inspect, ModelJob, Number, Reply, Steps, Time, Timed, Update};
+use crate::protocol::{
+    self, Call, Called, Draw, Inspect, ModelJob, Number, Reply, Steps, Time, Timed, Update,
+};
 
 /// The contender's options, whose names and values Fathomer has already checked.
 pub struct Settings {

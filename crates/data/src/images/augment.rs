@@ -86,7 +86,9 @@ impl Painter {
     pub fn new(source: &Images) -> Self {
         let [means, deviations] = source.normalise.unwrap_or([[0.0; 3], [1.0; 3]]);
         let levels = (0..source.usual.channels()).map(|channel| {
-            std::array::from_fn(|pixel| (pixel as f32 / 255.0 - means[channel]) / deviations[channel])
+            std::array::from_fn(|pixel| {
+                (pixel as f32 / 255.0 - means[channel]) / deviations[channel]
+            })
         });
         Self { source: *source, levels: levels.collect() }
     }

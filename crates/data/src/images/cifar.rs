@@ -8,7 +8,8 @@ use crate::{DataError, Split};
 
 pub(super) const PUBLISHER: Publisher = Publisher { layout: LAYOUT, classes: CLASSES, read };
 pub(super) const ARCHIVE: &str = "cifar-10-binary.tar.gz";
-const CLASSES: [&str; 10] = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"];
+const CLASSES: [&str; 10] =
+    ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"];
 const SHAPE: [usize; 3] = [3, 32, 32];
 const RECORD_BYTES: usize = 1 + 3 * 32 * 32;
 const TRAIN: &[&str] =

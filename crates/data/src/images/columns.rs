@@ -1,17 +1,28 @@
 //! What the columns of a label table mean.
 
-use super::sheet::{Line, Sheet};
 use crate::DataError;
+use crate::files::sheet::{Line, Sheet};
 
 /// Headings are in lower-case letters and digits, best first.
-const MANY_LABELS: &[&str] = &["findinglabels", "labels", "findings", "tags", "classes", "categories"];
+const MANY_LABELS: &[&str] =
+    &["findinglabels", "labels", "findings", "tags", "classes", "categories"];
 const ONE_LABEL: &[&str] =
     &["label", "class", "classname", "category", "findinglabel", "finding", "target", "diagnosis"];
 const GROUP: &[&str] = &["patientid", "patient", "subjectid", "subject", "groupid", "group"];
 const SPLIT: &[&str] = &["split", "set", "subset", "partition"];
 /// These may hold zeros and ones too.
-const NOT_LABELS: &[&str] =
-    &["", "id", "index", "unnamed0", "fold", "followup", "sex", "gender", "patientgender", "nofinding"];
+const NOT_LABELS: &[&str] = &[
+    "",
+    "id",
+    "index",
+    "unnamed0",
+    "fold",
+    "followup",
+    "sex",
+    "gender",
+    "patientgender",
+    "nofinding",
+];
 
 pub(super) struct Columns {
     labels: Labels,
@@ -37,7 +48,9 @@ fn mark(cell: &str) -> Option<bool> {
     match &cell.to_lowercase()[..] {
         "true" | "yes" | "y" | "x" | "wahr" | "vrai" | "verdadero" => Some(true),
         "" | "false" | "no" | "n" | "falsch" | "faux" | "falso" => Some(false),
-        cell => whole_number(cell).filter(|number| (0..=1).contains(number)).map(|number| number == 1),
+        cell => {
+            whole_number(cell).filter(|number| (0..=1).contains(number)).map(|number| number == 1)
+        }
     }
 }
 
@@ -50,23 +63,27 @@ fn whole_number(cell: &str) -> Option<i64> {
 impl Columns {
     /// With `may_guess`, a table's one other column holds the labels whatever it is called.
     pub fn of(sheet: &Sheet, may_guess: bool) -> Result<Self, DataError> {
-        let headings: Vec<_> = sheet.header.iter().flat_map(|h| &h.cells).map(|c| plain(c)).collect();
+        let headings: Vec<_> =
+            sheet.header.iter().flat_map(|h| &h.cells).map(|c| plain(c)).collect();
         let named = |names: &[&str]| {
             let column = |name: &&str| headings.iter().position(|heading| heading == name);
-            names.iter().filter_map(column).find(|&column| column != sheet.images)
+            names.iter().filter_map(column).find(|&column| column != sheet.files)
         };
         let (group, split) = (named(GROUP), named(SPLIT));
         let width = sheet.header.iter().chain(&sheet.lines).next().map_or(0, Line::width);
         let is_free = |column: &usize| {
-            ![Some(sheet.images), group, split].contains(&Some(*column))
+            ![Some(sheet.files), group, split].contains(&Some(*column))
                 && headings.get(*column).is_none_or(|heading| !NOT_LABELS.contains(&&heading[..]))
         };
         let free: Vec<_> = (0..width).filter(is_free).collect();
-        let marks: Vec<_> = free.iter().copied().filter(|&column| holds_marks(sheet, column)).collect();
+        let marks: Vec<_> =
+            free.iter().copied().filter(|&column| holds_marks(sheet, column)).collect();
         let labels = match (named(MANY_LABELS), named(ONE_LABEL), &sheet.header) {
             (Some(column), ..) => Labels::List(column),
             // Among other marks, a column called `target` or `finding` is one more.
-            (_, Some(column), _) if marks.len() < 2 || !marks.contains(&column) || headings[column] == "label" => {
+            (_, Some(column), _)
+                if marks.len() < 2 || !marks.contains(&column) || headings[column] == "label" =>
+            {
                 Labels::Class(column)
             }
             (.., Some(header)) if marks.len() > 1 => {
@@ -86,7 +103,9 @@ impl Columns {
     pub fn describe(&self, sheet: &Sheet) -> String {
         let columns = match (&self.labels, &sheet.header) {
             (Labels::Marks(marks), _) => format!("{} columns of 0 and 1", marks.len()),
-            (Labels::Class(at) | Labels::List(at), Some(header)) => format!("the column `{}`", header.cell(*at)),
+            (Labels::Class(at) | Labels::List(at), Some(header)) => {
+                format!("the column `{}`", header.cell(*at))
+            }
             (Labels::Class(at) | Labels::List(at), None) => format!("column {}", at + 1),
         };
         format!("Labels are from {columns} of {}.", sheet.path.display())
@@ -94,9 +113,13 @@ impl Columns {
 
     pub fn labels(&self, sheet: &Sheet, line: &Line) -> Result<Vec<String>, DataError> {
         let refuse = |cause: &str, remedy| Err(sheet.refuse(line, cause.to_owned(), remedy));
-        let width = sheet.header.iter().chain(&sheet.lines).next().map_or(0, |first| first.cells.len());
+        let width =
+            sheet.header.iter().chain(&sheet.lines).next().map_or(0, |first| first.cells.len());
         if line.width() > width {
-            return refuse("it has more cells than there are columns", "put quotes around a cell with a comma in it");
+            return refuse(
+                "it has more cells than there are columns",
+                "put quotes around a cell with a comma in it",
+            );
         }
         if line.cells.iter().any(|cell| cell.contains('\n')) && self.has_swallowed(line) {
             return refuse("a cell runs over several lines", "close its quotes");
@@ -107,11 +130,15 @@ impl Columns {
             &Labels::List(column) => (column, &['|', ',', ';'][..]),
         };
         let cell = line.cell(column);
-        if column >= line.cells.len() || cell.is_empty() && matches!(self.labels, Labels::Class(_)) {
+        if column >= line.cells.len() || cell.is_empty() && matches!(self.labels, Labels::Class(_))
+        {
             return refuse("the image has no label", "give it one, or remove the line");
         }
         if cell.starts_with('#') && cell.ends_with(['!', '?']) || cell == "#N/A" {
-            return refuse("the label is a spreadsheet's error", "mend the formula, or remove the line");
+            return refuse(
+                "the label is a spreadsheet's error",
+                "mend the formula, or remove the line",
+            );
         }
         let list = cell.strip_prefix('[').and_then(|list| list.strip_suffix(']'));
         let labels = list.unwrap_or(cell).split(separators).map(|label| match list {
@@ -146,7 +173,11 @@ fn marked(marks: &[(usize, String)], sheet: &Sheet, line: &Line) -> Result<Vec<S
             sheet.refuse(line, format!("it ends before `{name}`"), "complete or remove the line")
         })?;
         let is_marked = mark(cell).ok_or_else(|| {
-            sheet.refuse(line, format!("`{name}` is `{cell}`"), "write 0 or 1, or remove the column")
+            sheet.refuse(
+                line,
+                format!("`{name}` is `{cell}`"),
+                "write 0 or 1, or remove the column",
+            )
         })?;
         labels.extend(is_marked.then(|| name.clone()));
     }

@@ -7,9 +7,8 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use super::picture::Picture;
 use crate::DataError;
 use crate::file::{File, refuse_placeholder};
+use crate::files::has_extension;
 
-/// How much of a file tells its format.
-pub(super) const SIGNATURE_BYTES: u64 = 16;
 const MAX_PIXELS: u64 = 1 << 27;
 const REPLACE: &str = "replace it or remove it";
 const CONVERT: &str = "convert it to JPEG or PNG, or remove it";
@@ -20,7 +19,7 @@ pub(crate) fn is_named_as_image(name: &str) -> bool {
         "jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "webp", "tif", "tiff", "ppm", "pgm",
         "pbm", "heic", "heif", "avif", "jxl", "jp2", "dcm",
     ];
-    name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
+    has_extension(name, &EXTENSIONS)
 }
 
 pub(super) fn begins_as_image(start: &[u8]) -> bool {

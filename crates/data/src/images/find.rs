@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::catalogue::Catalogue;
-use super::tree::Tree;
-use super::{cifar, folders, is_named_as_image, mnist, table};
+use super::{MEDIUM, cifar, is_named_as_image, mnist, table, wordnet};
+use crate::files::catalogue::Catalogue;
+use crate::files::folders;
+use crate::files::tree::Tree;
 use crate::layout::{Layout, lower_name};
 use crate::{DataError, ImageSet, Split, collection};
 
@@ -33,6 +34,13 @@ pub(super) enum Found {
     Files(Tree, Box<Catalogue>),
 }
 
+impl Found {
+    fn files(tree: Tree, mut catalogue: Catalogue) -> Self {
+        wordnet::renumber(&mut catalogue, &tree);
+        Self::Files(tree, catalogue.into())
+    }
+}
+
 /// A folder of datasets gives only the usual set. Any other path gives whatever images it holds.
 pub(super) fn find(usual: Option<ImageSet>, path: &Path) -> Result<Found, DataError> {
     let metadata = fs::metadata(path).map_err(|e| DataError::unreadable(path, e))?;
@@ -50,13 +58,9 @@ pub(super) fn find(usual: Option<ImageSet>, path: &Path) -> Result<Found, DataEr
     {
         return Ok(found);
     }
-    let found = match (usual, collection::at(path)) {
-        (Some(usual), Some(mut members)) => {
-            members.retain(|member| collection::known_as(member) == Some(usual.name()));
-            only(members)?.map(|member| within(&member, own)).transpose()?.flatten()
-        }
-        _ => within(path, own)?,
-    };
+    let place =
+        usual.map_or(Ok(Some(path.to_owned())), |usual| collection::narrow(path, usual.name()))?;
+    let found = place.map(|place| within(&place, own)).transpose()?.flatten();
     found.ok_or_else(|| not_found(usual, path))
 }
 
@@ -69,11 +73,12 @@ fn within(path: &Path, tried: Option<&Publisher>) -> Result<Option<Found>, DataE
     }
     if path.is_file() && table::is_table(path) {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let tree = Tree::list(folder.unwrap_or(Path::new(".")))?;
-        return Ok(table::catalogue_of(&tree, path)?.map(|found| Found::Files(tree, found.into())));
+        let tree = Tree::list(folder.unwrap_or(Path::new(".")), &MEDIUM)?;
+        return Ok(table::catalogue_of(&tree, path)?.map(|found| Found::files(tree, found)));
     }
-    let tree = Tree::list(path)?;
-    let catalogue = (!tree.images().is_empty()).then(|| table::catalogue(&tree, folders::catalogue(&tree)));
+    let tree = Tree::list(path, &MEDIUM)?;
+    let catalogue =
+        (!tree.samples().is_empty()).then(|| table::catalogue(&tree, folders::catalogue(&tree)));
     // A publisher's folder may have a few pictures of its own.
     if catalogue.as_ref().is_none_or(|catalogue| catalogue.classes.len() < 2) {
         for publisher in [&cifar::PUBLISHER, &mnist::PUBLISHER] {
@@ -85,7 +90,7 @@ fn within(path: &Path, tried: Option<&Publisher>) -> Result<Option<Found>, DataE
         }
     }
     match catalogue {
-        Some(catalogue) => Ok(Some(Found::Files(tree, catalogue.into()))),
+        Some(catalogue) => Ok(Some(Found::files(tree, catalogue))),
         None => in_archives(tree.archives()),
     }
 }
@@ -119,18 +124,6 @@ fn packed(publisher: &'static Publisher, path: &Path) -> Result<Option<Found>, D
         Ok(place) => Ok(place.map(|place| Found::Packed(publisher, place))),
         Err(DataError::NotFound { .. } | DataError::Crowded { .. }) => Ok(None),
         Err(error) => Err(error),
-    }
-}
-
-/// A folder wins over the archives beside it.
-fn only(mut places: Vec<PathBuf>) -> Result<Option<PathBuf>, DataError> {
-    if places.iter().any(|place| place.is_dir()) {
-        places.retain(|place| place.is_dir());
-    }
-    let mut places = places.into_iter();
-    match (places.next(), places.next()) {
-        (Some(first), Some(second)) => Err(DataError::Ambiguous { first, second }),
-        (first, _) => Ok(first),
     }
 }
 

@@ -55,8 +55,8 @@ fn pen_stroke(random: &mut ChaCha8Rng) -> Vec<u8> {
     let corners = [[(); 2]; 6].map(|point| point.map(|()| random.random_range(5.0..23.0_f32)));
     for line in corners.windows(2) {
         for step in 0..16 {
-            let [y, x] =
-                [0, 1].map(|axis| line[0][axis] + (line[1][axis] - line[0][axis]) * step as f32 / 16.0);
+            let [y, x] = [0, 1]
+                .map(|axis| line[0][axis] + (line[1][axis] - line[0][axis]) * step as f32 / 16.0);
             for row in y as usize - 1..=y as usize + 2 {
                 for column in x as usize - 1..=x as usize + 2 {
                     let ink = 255.0 * (1.9 - (row as f32 - y).hypot(column as f32 - x));

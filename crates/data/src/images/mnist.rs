@@ -9,7 +9,18 @@ use crate::{DataError, Split};
 
 pub(super) const PUBLISHER: Publisher = Publisher { layout: LAYOUT, classes: DIGITS, read };
 const DIGITS: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
-const GARMENTS: [&str; 10] = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"];
+const GARMENTS: [&str; 10] = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+];
 const SHAPE: [usize; 3] = [1, 28, 28];
 
 /// Fashion-MNIST's files have MNIST's names, so each split is told by its first labels.

@@ -75,7 +75,8 @@ impl<'a> Picture<'a> {
 
     /// Computes only what is kept, so a long thin picture costs no more than a square one.
     pub fn cut(self, [down, across]: [Cut; 2]) -> Self {
-        let is_all = |cut: &Cut, side| cut.span == (0..side) && cut.scaled == side && cut.kept == cut.span;
+        let is_all =
+            |cut: &Cut, side| cut.span == (0..side) && cut.scaled == side && cut.kept == cut.span;
         if is_all(&down, self.size[0]) && is_all(&across, self.size[1]) {
             return self;
         }
@@ -88,7 +89,8 @@ impl<'a> Picture<'a> {
             narrow.clear();
             for row in plane.chunks(self.size[1]).skip(top).take(needed) {
                 narrow.extend(columns.iter().map(|Taps { first, weights }| {
-                    let products = row[*first..].iter().zip(weights).map(|(&p, w)| u32::from(p) * w);
+                    let products =
+                        row[*first..].iter().zip(weights).map(|(&p, w)| u32::from(p) * w);
                     byte(HALF + products.sum::<u32>())
                 }));
             }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::augment::{self, Changes, Painter};
 use super::imitation;
 use super::picture::Picture;
-use super::tree::Tree;
+use crate::files::tree::Tree;
 use crate::prefetch::map_in_parallel;
 use crate::samples::{Draws, Request, Samples, stream};
 use crate::{Crop, DataError, Facts, Flip, ImageSet, Images};
@@ -23,10 +23,18 @@ const MAX_HASHED_FILES: usize = 10_000;
 
 pub(super) enum Pixels {
     /// Pictures of these channels, height and width, side by side.
-    Packed { shape: [usize; 3], bytes: Vec<u8> },
+    Packed {
+        shape: [usize; 3],
+        bytes: Vec<u8>,
+    },
     /// Each row's number in the tree.
-    Files { tree: Tree, files: Vec<usize> },
-    Generated { seed: u64 },
+    Files {
+        tree: Tree,
+        files: Vec<usize>,
+    },
+    Generated {
+        seed: u64,
+    },
 }
 
 pub(super) struct Store {
@@ -61,7 +69,8 @@ impl Store {
     /// Decodes every file of a small set.
     pub fn read_if_small(&self) -> Result<(), DataError> {
         let Pixels::Files { tree, files } = &self.pixels else { return Ok(()) };
-        let left = files.iter().try_fold(MAX_EAGER_BYTES, |left, &f| left.checked_sub(tree.size(f)));
+        let left =
+            files.iter().try_fold(MAX_EAGER_BYTES, |left, &f| left.checked_sub(tree.size(f)));
         let rows: Vec<_> = (0..left.map_or(0, |_| files.len())).collect();
         map_in_parallel(&rows, |&row| self.centre(row).map(drop)).into_iter().collect()
     }
@@ -72,7 +81,7 @@ impl Store {
                 let size = channels * height * width;
                 Picture::new([height, width], &bytes[row * size..][..size])
             }
-            Pixels::Files { tree, files } => tree.picture(files[row])?,
+            Pixels::Files { tree, files } => super::read(tree, files[row])?,
             &Pixels::Generated { seed } => imitation::picture(&self.source, seed, row),
         };
         Ok(if self.source.usual.channels() == 1 { picture.into_grey() } else { picture })
@@ -111,7 +120,8 @@ impl Store {
             Flip::Never => false,
             Flip::Random => random.random(),
             Flip::Alternating => {
-                stream("flip", [draws.seed, row as u64, 0]).random::<bool>() ^ (draws.epoch % 2 == 1)
+                stream("flip", [draws.seed, row as u64, 0]).random::<bool>()
+                    ^ (draws.epoch % 2 == 1)
             }
         };
         Ok((picture, Changes::draw(&self.source, is_flipped, random)))
@@ -123,7 +133,8 @@ impl Store {
             return Tensor::i64([rows.len()], labels.map(|labels| labels[0].into()).collect());
         }
         let classes = 0..self.classes as u32;
-        let marks = labels.flat_map(|own| classes.clone().map(|class| f32::from(own.contains(&class))));
+        let marks =
+            labels.flat_map(|own| classes.clone().map(|class| f32::from(own.contains(&class))));
         Tensor::f32([rows.len(), self.classes], marks.collect())
     }
 }
@@ -165,7 +176,7 @@ impl Samples for Store {
                 }
                 Pixels::Files { tree, files } if place % stride == 0 => {
                     // The batch that needs an unreadable file reports it.
-                    let file = tree.read(&tree.images()[files[row]]);
+                    let file = tree.read(&tree.samples()[files[row]]);
                     hasher.update(file.map(|file| file.bytes).unwrap_or_default());
                 }
                 Pixels::Files { .. } => {}

@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use super::catalogue::{Catalogue, Part, Row, some_of};
 use super::columns::Columns;
-use super::sheet::{Named, Names, Sheet};
-use super::tree::{Tree, read_file};
-use super::{is_named_as_image, wordnet};
+use super::is_named_as_image;
 use crate::DataError;
 use crate::file::{File, refuse_placeholder};
+use crate::files::catalogue::{Catalogue, Part, Row, some_of};
+use crate::files::is_named_as_table;
+use crate::files::sheet::{Named, Names, Sheet, refuse_workbook};
+use crate::files::tree::{Tree, read_file};
 use crate::layout::{is_litter, lower_name};
 
 /// More files of one extension than this are annotations of single images.
 const MAX_TABLES: usize = 32;
 /// How ChestX-ray14 lists the images of its splits.
-const LISTS: [(&str, Part); 2] = [("train_val_list.txt", Part::Train), ("test_list.txt", Part::Test)];
+const LISTS: [(&str, Part); 2] =
+    [("train_val_list.txt", Part::Train), ("test_list.txt", Part::Test)];
 
 /// What one or more tables say.
 #[derive(Default)]
@@ -24,10 +26,6 @@ struct Listing {
     rows: Vec<Row<String>>,
     /// Without rows and classes.
     remarks: Catalogue,
-}
-
-fn is_named_as_table(name: &str) -> bool {
-    name.ends_with(".csv") || name.ends_with(".tsv")
 }
 
 /// Excel saves "Unicode text" as `.txt`, which counts if it names an image.
@@ -42,7 +40,7 @@ pub(super) fn is_table(path: &Path) -> bool {
 
 /// From this very table, if it names any of the images.
 pub(super) fn catalogue_of(tree: &Tree, path: &Path) -> Result<Option<Catalogue>, DataError> {
-    if tree.images().is_empty() {
+    if tree.samples().is_empty() {
         return Ok(None);
     }
     let names = Names::of(tree);
@@ -104,13 +102,16 @@ fn candidates(tree: &Tree, has_classes: bool) -> Vec<(String, Result<File, DataE
     }
     if !has_classes && !files.iter().any(|(name, _)| is_named_as_table(name)) {
         let above = std::path::absolute(tree.root()).ok();
-        let entries = above.and_then(|root| fs::read_dir(root.parent()?).ok()).into_iter().flatten();
+        let entries =
+            above.and_then(|root| fs::read_dir(root.parent()?).ok()).into_iter().flatten();
         let named = entries.flatten().map(|entry| (lower_name(&entry.path()), entry.path()));
-        let mut tables: Vec<_> = named.filter(|(n, _)| is_named_as_table(n) && !is_litter(n)).collect();
+        let mut tables: Vec<_> =
+            named.filter(|(n, _)| is_named_as_table(n) && !is_litter(n)).collect();
         tables.sort();
         // What lies above may be another dataset's, so its faults are not ours.
         let sound = tables.into_iter().take(MAX_TABLES).filter_map(|(name, path)| {
-            let file = read_file(&path).ok().filter(|file| !file.bytes.is_empty() && file.text().is_ok());
+            let file =
+                read_file(&path).ok().filter(|file| !file.bytes.is_empty() && file.text().is_ok());
             Some((name, Ok(file?)))
         });
         files.extend(sound);
@@ -119,27 +120,29 @@ fn candidates(tree: &Tree, has_classes: bool) -> Vec<(String, Result<File, DataE
 }
 
 fn parse(file: &File, names: &Names) -> Result<Option<Sheet>, DataError> {
-    if file.bytes.starts_with(b"PK\x03\x04") || file.bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(DataError::invalid(&file.path, "this is a workbook, not text", "save it as CSV"));
-    }
+    refuse_workbook(file)?;
     refuse_placeholder(&file.path, &file.bytes)?;
     Sheet::parse(file, names)
 }
 
 /// The tables of each split together, or else the one that labels the most images.
 fn choose(mut listings: Vec<(String, Listing)>, tree: &Tree) -> Listing {
-    if listings.len() > 1 && listings.iter().any(|(name, _)| Part::named(name) == Some(Part::Train)) {
+    if listings.len() > 1 && listings.iter().any(|(name, _)| Part::named(name) == Some(Part::Train))
+    {
         let mut all = Listing::default();
         for (name, mut listing) in listings {
             let Some(part) = Part::named(&name) else { continue };
-            all.rows.extend(listing.rows.into_iter().map(|row| Row { part: row.part.or(Some(part)), ..row }));
+            all.rows.extend(
+                listing.rows.into_iter().map(|row| Row { part: row.part.or(Some(part)), ..row }),
+            );
             all.remarks.notes.append(&mut listing.remarks.notes);
             all.remarks.warnings.append(&mut listing.remarks.warnings);
             all.remarks.faults.append(&mut listing.remarks.faults);
         }
         return all;
     }
-    let images = |listing: &Listing| listing.rows.iter().map(|row| row.file).collect::<BTreeSet<_>>().len();
+    let images =
+        |listing: &Listing| listing.rows.iter().map(|row| row.file).collect::<BTreeSet<_>>().len();
     listings.sort_by_cached_key(|(_, listing)| std::cmp::Reverse(images(listing)));
     let (first, mut best) = listings.remove(0);
     if let Some((second, other)) = listings.first()
@@ -147,7 +150,11 @@ fn choose(mut listings: Vec<(String, Listing)>, tree: &Tree) -> Listing {
         && other.rows != best.rows
     {
         let cause = format!("{first} and {second} both label its images");
-        best.remarks.faults.push(DataError::invalid(tree.root(), cause, "give the path of one table"));
+        best.remarks.faults.push(DataError::invalid(
+            tree.root(),
+            cause,
+            "give the path of one table",
+        ));
     }
     best
 }
@@ -157,7 +164,7 @@ impl Listing {
         let (mut listing, mut missing) = (Self::default(), Vec::new());
         listing.remarks.notes.push(columns.describe(sheet));
         for line in &sheet.lines {
-            let cell = line.cell(sheet.images);
+            let cell = line.cell(sheet.files);
             let row = match names.find(cell) {
                 None if cell.starts_with('#') => continue,
                 None => {
@@ -168,14 +175,20 @@ impl Listing {
                     let cause = format!("`{cell}` could be any of several images");
                     Err(sheet.refuse(line, cause, "add its folder and extension"))
                 }
-                Some(Named::Image(file)) => columns.labels(sheet, line).and_then(|labels| {
-                    let group = columns.group.map(|at| line.cell(at)).filter(|cell| !cell.is_empty());
+                Some(Named::Sample(file)) => columns.labels(sheet, line).and_then(|labels| {
+                    let group =
+                        columns.group.map(|at| line.cell(at)).filter(|cell| !cell.is_empty());
                     let part = columns.split.map(|at| {
                         let cause = || format!("the split is `{}`", line.cell(at));
                         let refuse = || sheet.refuse(line, cause(), "write train, val or test");
                         Part::named(line.cell(at)).ok_or_else(refuse)
                     });
-                    Ok(Row { file, labels, part: part.transpose()?, group: group.map(str::to_owned) })
+                    Ok(Row {
+                        file,
+                        labels,
+                        part: part.transpose()?,
+                        group: group.map(str::to_owned),
+                    })
                 }),
             };
             match row {
@@ -195,8 +208,9 @@ impl Listing {
     fn finish(self, tree: &Tree, names: &Names) -> Catalogue {
         let Self { rows, remarks: mut catalogue } = self;
         let (mut rows, spellings) = merged(rows, tree, &mut catalogue);
-        let images = tree.images().iter().enumerate();
-        let unlisted: Vec<_> = images.filter(|(file, _)| !rows.contains_key(file)).map(|(_, i)| &i.name).collect();
+        let images = tree.samples().iter().enumerate();
+        let unlisted: Vec<_> =
+            images.filter(|(file, _)| !rows.contains_key(file)).map(|(_, i)| &i.name).collect();
         catalogue.leave_out("images that no sound row labels", &unlisted);
         if rows.values().all(|row| row.part.is_none()) {
             split_by_lists_or_folders(&mut rows, tree, names, &mut catalogue);
@@ -205,7 +219,6 @@ impl Listing {
             *label = spellings[&label.to_lowercase()].clone();
         }
         catalogue.fill(tree, rows.into_values().collect());
-        wordnet::renumber(&mut catalogue, tree);
         catalogue
     }
 }
@@ -218,16 +231,21 @@ fn merged(
 ) -> (BTreeMap<usize, Row<String>>, BTreeMap<String, String>) {
     let (mut merged, mut repeats) = (BTreeMap::<_, Row<_>>::new(), Vec::new());
     let labels: BTreeSet<_> = rows.iter().flat_map(|row| &row.labels).collect();
-    let spellings = labels.into_iter().rev().map(|label| (label.to_lowercase(), label.clone())).collect();
+    let spellings =
+        labels.into_iter().rev().map(|label| (label.to_lowercase(), label.clone())).collect();
     for row in rows {
         let Some(first) = merged.get_mut(&row.file) else {
             merged.insert(row.file, row);
             continue;
         };
-        let name = &tree.images()[row.file].name;
+        let name = &tree.samples()[row.file].name;
         if first.part != row.part {
             let remedy = "list it in one";
-            catalogue.faults.push(DataError::invalid(&tree.path(name), "it is in two splits", remedy));
+            catalogue.faults.push(DataError::invalid(
+                &tree.path(name),
+                "it is in two splits",
+                remedy,
+            ));
         }
         repeats.push(name);
         first.labels.extend(row.labels);
@@ -246,26 +264,29 @@ fn split_by_lists_or_folders(
     catalogue: &mut Catalogue,
 ) {
     let list = |name| tree.texts().iter().find(|text| lower_name(Path::new(&text.name)) == name);
-    let lists: Option<Vec<_>> = LISTS.iter().map(|&(name, part)| Some((list(name)?, part))).collect();
+    let lists: Option<Vec<_>> =
+        LISTS.iter().map(|&(name, part)| Some((list(name)?, part))).collect();
     let mut parts = BTreeMap::new();
     for &(entry, part) in lists.iter().flatten() {
-        match tree.read(entry).and_then(|file| Ok(file.text()?.replace('\u{feff}', ""))) {
-            Ok(text) => parts.extend(text.split(['\n', '\r']).filter_map(|line| match names.find(line.trim())? {
-                Named::Image(file) => Some((file, part)),
-                Named::Several => None,
-            })),
+        match tree.read(entry).and_then(|file| file.lines()) {
+            Ok(text) => {
+                parts.extend(text.lines().filter_map(|line| match names.find(line.trim())? {
+                    Named::Sample(file) => Some((file, part)),
+                    Named::Several => None,
+                }))
+            }
             Err(fault) => catalogue.faults.push(fault),
         }
     }
     if lists.is_none() {
-        let part = |file: usize| tree.images()[file].name.rsplit('/').skip(1).filter_map(Part::named).last();
+        let part = |file: usize| Part::of_folders(&tree.samples()[file].name);
         parts.extend(rows.keys().filter_map(|&file| Some((file, part(file)?))));
         if parts.len() < rows.len() {
             return;
         }
     }
     let unlisted = rows.keys().filter(|file| !parts.contains_key(file));
-    let unlisted: Vec<_> = unlisted.map(|&file| &tree.images()[file].name).collect();
+    let unlisted: Vec<_> = unlisted.map(|&file| &tree.samples()[file].name).collect();
     catalogue.leave_out("images in neither split's list", &unlisted);
     rows.retain(|file, row| {
         row.part = parts.get(file).copied();

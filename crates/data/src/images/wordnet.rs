@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::catalogue::{Catalogue, some_of};
-use super::tree::{Tree, read_file};
 use crate::DataError;
 use crate::file::File;
+use crate::files::catalogue::{Catalogue, some_of};
+use crate::files::tree::{Tree, read_file};
 
 pub(super) const INDEX: &str = "imagenet_class_index.json";
 /// How many folders above the images' the index may lie.
@@ -13,7 +13,7 @@ const LEVELS_ABOVE: usize = 3;
 const CLASSES: usize = 1000;
 
 /// Such as `n01440764`.
-pub(super) fn is_id(name: &str) -> bool {
+pub(crate) fn is_id(name: &str) -> bool {
     let digits = name.strip_prefix('n').unwrap_or_default();
     digits.len() == 8 && digits.bytes().all(|digit| digit.is_ascii_digit())
 }
@@ -46,7 +46,8 @@ fn find_index(tree: &Tree) -> Option<Result<File, DataError>> {
     let inside = tree.texts().iter().find(|text| text.name.to_lowercase().ends_with(INDEX));
     inside.map(|entry| tree.read(entry)).or_else(|| {
         let root = std::path::absolute(tree.root()).ok()?;
-        let mut above = root.ancestors().skip(1).take(LEVELS_ABOVE).map(|folder| folder.join(INDEX));
+        let mut above =
+            root.ancestors().skip(1).take(LEVELS_ABOVE).map(|folder| folder.join(INDEX));
         above.find(|path| path.is_file()).map(|path| read_file(&path))
     })
 }
@@ -54,8 +55,9 @@ fn find_index(tree: &Tree) -> Option<Result<File, DataError>> {
 fn apply(catalogue: &mut Catalogue, file: &File) -> Result<(), DataError> {
     let text = file.text()?;
     let index: BTreeMap<u32, (String, String)> =
-        serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| file.damaged(format!("this is not ImageNet's class index ({error})")))?;
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            file.damaged(format!("this is not ImageNet's class index ({error})"))
+        })?;
     if !index.keys().copied().eq(0..index.len() as u32) {
         return Err(file.damaged("its classes are not numbered from 0 without gaps"));
     }

@@ -51,7 +51,11 @@ impl Language {
 }
 
 impl Pairs {
-    pub(super) fn new(source: &Parallel, [from, into]: &mut [Language; 2], text: &[[String; 2]]) -> Self {
+    pub(super) fn new(
+        source: &Parallel,
+        [from, into]: &mut [Language; 2],
+        text: &[[String; 2]],
+    ) -> Self {
         let pairs = text.iter().map(|[said, meant]| [from.ids(said), into.ids(meant)]).collect();
         Self { source: source.clone(), known: [from.known, into.known], pairs }
     }
@@ -97,7 +101,10 @@ impl Samples for Pairs {
         let mut random = request.draws.map_or(stream("samples", [0; 3]), |draws| draws.for_batch());
         let samples = (0..self.source.samples).map(|_| zipf(self.known[1], &mut random) as usize);
         Ok([
-            ("source".into(), padded(source().map(Iterator::rev), source_length, Parallel::PADDING)),
+            (
+                "source".into(),
+                padded(source().map(Iterator::rev), source_length, Parallel::PADDING),
+            ),
             ("source_lengths".into(), numbers(source().map(Iterator::count))),
             ("previous".into(), padded(previous, target_length, Parallel::PADDING)),
             ("target".into(), padded(next, target_length, Parallel::PADDING)),

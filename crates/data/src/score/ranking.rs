@@ -58,7 +58,8 @@ mod tests {
                 (0..30).map(|at| (random.random_range(0..6) as f32, at % 3 == 0)).collect();
             let scores = |kind| samples.iter().filter(move |s| s.1 == kind).map(|s| s.0);
             let pairs = scores(true).flat_map(|yes| scores(false).map(move |no| (yes, no)));
-            let halves: u32 = pairs.map(|(yes, no)| u32::from(yes > no) + u32::from(yes >= no)).sum();
+            let halves: u32 =
+                pairs.map(|(yes, no)| u32::from(yes > no) + u32::from(yes >= no)).sum();
             assert_eq!(area_under_curve(samples.clone()), Some(f64::from(halves) / 400.0));
         }
     }

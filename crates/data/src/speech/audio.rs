@@ -127,7 +127,8 @@ mod tests {
         for (from, to) in [(44_100, 8_000), (8_000, 16_000), (96_000, 16_000)] {
             let resampled = |hertz| Sound { rate: from, samples: tone(hertz, from) }.resampled(to);
             // The filter rings at both ends.
-            let power = |samples: &[f32]| samples[200..600].iter().map(|x| x * x).sum::<f32>() / 400.0;
+            let power =
+                |samples: &[f32]| samples[200..600].iter().map(|x| x * x).sum::<f32>() / 400.0;
             let kept = resampled(3_000.0);
             assert_eq!(kept.len(), to as usize / 10);
             assert!((power(&kept) - 0.5).abs() < 0.005, "{from} to {to}: {}", power(&kept));

@@ -60,7 +60,8 @@ impl Extractor {
             samples[at] -= PRE_EMPHASIS * samples[at - 1];
         }
         let powers = self.log_powers(&samples);
-        let cepstra: Vec<_> = powers.chunks(MEL_FILTERS + 1).map(|row| self.cepstrum(row)).collect();
+        let cepstra: Vec<_> =
+            powers.chunks(MEL_FILTERS + 1).map(|row| self.cepstrum(row)).collect();
         let mut values = with_deltas(&cepstra);
         standardise(&mut values, 2 * CEPSTRA);
         values
@@ -73,7 +74,9 @@ impl Extractor {
         let mut values = Vec::new();
         for start in (0..self.windows(samples.len())).map(|window| window * self.hop) {
             spectrum.fill(Complex::ZERO);
-            for ((point, sample), weight) in spectrum.iter_mut().zip(&samples[start..]).zip(&self.window) {
+            for ((point, sample), weight) in
+                spectrum.iter_mut().zip(&samples[start..]).zip(&self.window)
+            {
                 point.re = sample * weight;
             }
             self.fft.process_with_scratch(&mut spectrum, &mut scratch);
@@ -107,7 +110,8 @@ fn filters(features: Features, highest: f32, last_bin: usize) -> Vec<Vec<(usize,
     let filter = |index| {
         let [low, peak, high] = [index, index + 1, index + 2].map(hertz);
         let weight = |at: f32| ((at - low) / (peak - low)).min((high - at) / (high - peak));
-        let weights = (0..=last_bin).map(|bin| (bin, weight(highest * bin as f32 / last_bin as f32)));
+        let weights =
+            (0..=last_bin).map(|bin| (bin, weight(highest * bin as f32 / last_bin as f32)));
         weights.filter(|&(_, weight)| weight > 0.0).collect()
     };
     (0..count).map(filter).collect()
@@ -164,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_ripple_in_the_spectrum_is_one_coefficient_and_a_ramp_has_its_slope() {
-        let mut powers: Vec<_> = (0..26).map(|at| (PI * 3.0 * (at as f32 + 0.5) / 26.0).cos()).collect();
+        let mut powers: Vec<_> =
+            (0..26).map(|at| (PI * 3.0 * (at as f32 + 0.5) / 26.0).cos()).collect();
         powers.push(7.0);
         let cepstrum = Extractor::new(Features::Mfcc, 8_000).cepstrum(&powers).map(f32::round);
         assert_eq!(cepstrum, [7.0, 0.0, 0.0, 13.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);

@@ -16,7 +16,8 @@ const QUESTIONS_A_PASSAGE: usize = 4;
 const MARKS: [u32; 3] = [101, 102, 0];
 
 pub(crate) fn in_words(source: &SquadWords, facts: Facts, seed: u64) -> Opened {
-    let (fixed, mut lexicon) = ([source.context_length, source.question_length], Lexicon::default());
+    let (fixed, mut lexicon) =
+        ([source.context_length, source.question_length], Lexicon::default());
     let mut passages = passages(fixed, facts.vocabulary - FIRST_ID as usize, seed);
     let words = Words::new(&mut passages, &mut lexicon);
     let ids: Vec<_> = lexicon.words().iter().map(|word| FIRST_ID + id(word)).collect();
@@ -25,7 +26,9 @@ pub(crate) fn in_words(source: &SquadWords, facts: Facts, seed: u64) -> Opened {
         // Frequent words are short.
         let length = 1 + word.ilog2() as usize / 2 + random.random_range(0..2);
         let letters = facts.alphabet - FIRST_ID as usize;
-        std::array::from_fn(|at| if at < length { (FIRST_ID + zipf(letters, random)) as u8 } else { 0 })
+        std::array::from_fn(
+            |at| if at < length { (FIRST_ID + zipf(letters, random)) as u8 } else { 0 },
+        )
     };
     let spellings = ids.iter().map(spell).collect();
     Opened::generated(facts, InWords { passages, fixed, words, ids, spellings, vectors: None })

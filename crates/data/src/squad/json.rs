@@ -87,7 +87,9 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Parsed, DataError> {
     }
     let name = path.file_name().unwrap_or_default().display();
     if unanswerable > 0 {
-        parsed.notes.push(format!("Questions of {name} left out for having no answer: {unanswerable}."));
+        parsed
+            .notes
+            .push(format!("Questions of {name} left out for having no answer: {unanswerable}."));
     }
     if misplaced > 0 {
         parsed.notes.push(format!(
@@ -101,7 +103,9 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Parsed, DataError> {
 fn check(question: &str, passage_words: usize) -> Result<(), String> {
     match spans(question).len() {
         0 => Err("has no words".into()),
-        words if words > MAX_QUESTION_WORDS => Err(format!("has more than {MAX_QUESTION_WORDS} words")),
+        words if words > MAX_QUESTION_WORDS => {
+            Err(format!("has more than {MAX_QUESTION_WORDS} words"))
+        }
         _ if passage_words > MAX_PASSAGE_WORDS => {
             Err(format!("has a passage of more than {MAX_PASSAGE_WORDS} words"))
         }
@@ -119,7 +123,9 @@ fn locate(answer: &Answer, context: &str) -> Result<(Range<usize>, bool), String
     let said = said.map_or(context.len(), |(at, _)| at);
     let start = match context[said..].starts_with(&answer.text) {
         true => Some(said),
-        false => context.match_indices(&answer.text).map(|(at, _)| at).min_by_key(|at| at.abs_diff(said)),
+        false => {
+            context.match_indices(&answer.text).map(|(at, _)| at).min_by_key(|at| at.abs_diff(said))
+        }
     };
     let start = start.ok_or("has an answer that is not in its passage")?;
     Ok((start..start + answer.text.len(), start == said))

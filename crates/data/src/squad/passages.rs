@@ -56,7 +56,8 @@ impl Passages {
     pub(super) fn append(&mut self, other: Self) {
         let before = self.texts.len();
         self.texts.extend(other.texts);
-        let moved = |question: Question| Question { passage: before + question.passage, ..question };
+        let moved =
+            |question: Question| Question { passage: before + question.passage, ..question };
         self.questions.extend(other.questions.into_iter().map(moved));
     }
 

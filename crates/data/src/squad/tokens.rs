@@ -36,7 +36,11 @@ impl InTokens {
             asked.truncate(MAX_QUESTION_TOKENS);
             let all = passage_ids[passages.questions[question].passage].len();
             let (place, room) = (asked.len() + 2, length - MARKS - asked.len());
-            passages.windows.extend(cuts(all, room).map(|tokens| Window { question, place, tokens }));
+            passages.windows.extend(cuts(all, room).map(|tokens| Window {
+                question,
+                place,
+                tokens,
+            }));
         }
         Self { passages, length, marks, passage_ids, question_ids }
     }
@@ -44,7 +48,8 @@ impl InTokens {
     fn ids(&self, row: usize) -> Vec<u32> {
         let (window, [start, separator, _]) = (&self.passages.windows[row], self.marks);
         let passage = &self.passage_ids[self.passages.question(row).passage][window.tokens.clone()];
-        [&[start], &self.question_ids[window.question][..], &[separator], passage, &[separator]].concat()
+        [&[start], &self.question_ids[window.question][..], &[separator], passage, &[separator]]
+            .concat()
     }
 
     fn used(&self, row: usize) -> usize {
@@ -89,7 +94,10 @@ impl Samples for InTokens {
         let rows = || request.rows.iter().copied();
         let mask = rows().flat_map(|row| (0..length).map(move |at| at < self.used(row)));
         Ok([
-            ("tokens".into(), padded(rows().map(|row| self.ids(row)), length, self.marks[2].into())),
+            (
+                "tokens".into(),
+                padded(rows().map(|row| self.ids(row)), length, self.marks[2].into()),
+            ),
             ("mask".into(), Tensor::bool([request.rows.len(), length], mask.collect())),
             ("start".into(), numbers(rows().map(|row| self.answer(row)[0]))),
             ("end".into(), numbers(rows().map(|row| self.answer(row)[1]))),
@@ -109,7 +117,8 @@ mod tests {
 
     #[test]
     fn windows_overlap_and_end_with_the_first_that_reaches_the_last_token() {
-        let windows = |tokens| cuts(tokens, 200).map(|cut| [cut.start, cut.end]).collect::<Vec<_>>();
+        let windows =
+            |tokens| cuts(tokens, 200).map(|cut| [cut.start, cut.end]).collect::<Vec<_>>();
         assert_eq!(windows(1), [[0, 1]]);
         assert_eq!(windows(200), [[0, 200]]);
         assert_eq!(windows(201), [[0, 200], [72, 201]]);

@@ -26,7 +26,11 @@ pub(super) struct Vocabulary {
 impl Vocabulary {
     /// `training` numbers words of `written`, which has those of the test split too. Vectors are
     /// not learnt, so with them every word that has one gets an id.
-    pub fn new(source: &SquadWords, written: &Lexicon, training: &[u32]) -> Result<Self, DataError> {
+    pub fn new(
+        source: &SquadWords,
+        written: &Lexicon,
+        training: &[u32],
+    ) -> Result<Self, DataError> {
         let most = Source::SquadWords(source.clone()).usual_facts();
         let mut lower = Lexicon::default();
         let lowered: Vec<_> =
@@ -53,7 +57,9 @@ impl Vocabulary {
             },
             ids: lowered.iter().map(|&word| ids[word as usize]).collect(),
             spellings: spellings(written, &alphabet),
-            note: vectors.as_ref().map(|_| format!("Of {all} distinct words, {found} have vectors.")),
+            note: vectors
+                .as_ref()
+                .map(|_| format!("Of {all} distinct words, {found} have vectors.")),
             vectors,
             meanings: [alphabet.iter().collect()]
                 .into_iter()

@@ -74,7 +74,8 @@ impl InWords {
     /// At most `length` words around the answer, and its first and last among them.
     fn context(&self, row: usize, length: usize) -> (&[u32], [usize; 2]) {
         let question = self.passages.question(row);
-        let (words, answer) = (&self.words.passages[question.passage], self.passages.answer(question));
+        let (words, answer) =
+            (&self.words.passages[question.passage], self.passages.answer(question));
         let before = length.saturating_sub(answer[1] + 1 - answer[0]) / 2;
         let start = answer[0].saturating_sub(before).min(words.len().saturating_sub(length));
         let words = &words[start..words.len().min(start + length)];

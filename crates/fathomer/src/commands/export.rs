@@ -2,8 +2,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fathomer_data::{Dataset, Split};
-use fathomer_model::Model;
+use fathomer_measure::{Options, Subject};
 use fathomer_report::printable;
 use fathomer_rosetta::{Framework, WEIGHTS_FILE};
 use fathomer_zoo::Choices;
@@ -11,6 +10,7 @@ use serde_json::json;
 
 use crate::options::ModelOptions;
 use crate::output::{Answer, Failure, note};
+use crate::progress::Display;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fathomer export cifar-cnn --to torch --out cifar-cnn-torch")]
@@ -33,8 +33,8 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
         let (choices, seed) = self.model.single()?;
-        let model = self.model(&choices)?;
-        let export = fathomer_rosetta::export(&model, self.to).map_err(Failure::input)?;
+        let subject = self.subject(&choices)?;
+        let export = fathomer_rosetta::export(&subject.model, self.to).map_err(Failure::input)?;
         let unwritable = |cause: io::Error| {
             let out = self.out.display();
             Failure::input(format!(
@@ -48,12 +48,9 @@ impl Args {
         for file in export.files() {
             fs::write(draft.path().join(&file.name), &file.text).map_err(unwritable)?;
         }
-        let weights = model.initial_weights(seed);
+        let weights = subject.first_weights(seed).map_err(Failure::input)?;
         let weights_file = draft.path().join(WEIGHTS_FILE);
         fathomer_tensor::save(&weights_file, &weights).map_err(Failure::work)?;
-        // safetensors makes its file private, whatever the user's umask.
-        let usual = fs::metadata(draft.path().join(&export.source.name)).map_err(unwritable)?;
-        fs::set_permissions(weights_file, usual.permissions()).map_err(unwritable)?;
 
         let names: Vec<&str> =
             export.files().map(|file| &*file.name).chain([WEIGHTS_FILE]).collect();
@@ -70,7 +67,7 @@ impl Args {
         Ok(Answer::new(text, json!({ "workload": self.what, "files": paths })))
     }
 
-    fn model(&self, choices: &Choices) -> Result<Model, Failure> {
+    fn subject(&self, choices: &Choices) -> Result<Subject, Failure> {
         let workloads = fathomer_zoo::select(&[&self.what]).map_err(Failure::input)?;
         let Some(workload) = workloads.iter().find(|workload| workload.name == self.what) else {
             let members: Vec<_> = workloads.iter().map(|workload| workload.name).collect();
@@ -79,19 +76,10 @@ impl Args {
         };
         choices.validate(&workloads).map_err(Failure::input)?;
         let recipe = workload.recipe(choices).map_err(Failure::input)?;
-        let source = recipe.source();
-        let facts = match self.model.data() {
-            Some(path) => {
-                Dataset::open(&source, &path, Split::Train).map_err(Failure::input)?.facts()
-            }
-            None => {
-                if let Some(caveat) = source.generated_caveat() {
-                    note(&format!("warning: {caveat}"));
-                }
-                source.usual_facts()
-            }
-        };
-        recipe.model(facts).map_err(Failure::input)
+        let options = Options { data: self.model.data(), ..Options::default() };
+        let subject = Subject::timed(recipe, &options, &mut Display::new())?;
+        subject.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
+        Ok(subject)
     }
 
     fn refuse_to_overwrite(&self, draft: &Path, names: &[&str]) -> Result<(), Failure> {

@@ -1,5 +1,5 @@
 use fathomer_report::{Align, Table, units};
-use fathomer_zoo::{Choices, DEFAULT_SUITE, Knob, WORKLOADS, Workload};
+use fathomer_zoo::{Choices, DEFAULT_SUITE, Knob, Values, WORKLOADS, Workload};
 use serde_json::{Value, json};
 
 use crate::output::{Answer, Failure, terminal};
@@ -28,7 +28,10 @@ fn describe((workload, parameters): (&Workload, &u64)) -> Value {
         json!({
             "flag": knob.kind.flag(),
             "key": knob.key,
-            "default": knob.default,
+            "default": match knob.values {
+                Values::Number { default, .. } => json!(default),
+                _ => json!(knob.values.default_text()),
+            },
             "meaning": knob.meaning,
         })
     };
@@ -38,6 +41,8 @@ fn describe((workload, parameters): (&Workload, &u64)) -> Value {
         "batch": workload.batch,
         "summary": workload.summary,
         "suites": workload.suites,
+        "metric": workload.goal.metric.name(),
+        "target": workload.goal.target,
         "options": workload.knobs.iter().map(option).collect::<Vec<_>>(),
     })
 }
@@ -54,12 +59,12 @@ fn text(parameters: &[u64]) -> String {
 
     let knobs =
         || all().flat_map(|workload| workload.knobs.iter().map(|knob| (workload.name, knob)));
-    let usage = |knob: &Knob| format!("{} {}={}", knob.kind.flag(), knob.key, knob.default);
-    let range = |knob: &Knob| format!("{} to {}", knob.range.start(), knob.range.end());
+    let usage =
+        |knob: &Knob| format!("{} {}={}", knob.kind.flag(), knob.key, knob.values.default_text());
     let options = Table::default()
         .column("workload", Align::Left, knobs().map(|(name, _)| name.to_owned()))
         .column("option and default", Align::Left, knobs().map(|(_, knob)| usage(knob)))
-        .column("range", Align::Left, knobs().map(|(_, knob)| range(knob)))
+        .column("values", Align::Left, knobs().map(|(_, knob)| knob.values.to_string()))
         .column("meaning", Align::Left, knobs().map(|(_, knob)| knob.meaning.to_owned()));
 
     let terminal = terminal();

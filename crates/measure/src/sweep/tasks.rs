@@ -19,7 +19,10 @@ pub fn or<T: Clone>(given: &[T], default: impl Into<Vec<T>>) -> Vec<T> {
 }
 
 /// A workload that lacks a swept key is measured once.
-pub fn recipes(workloads: &[&'static Workload], sweep: &[Choices]) -> Result<Vec<Recipe>, PlanError> {
+pub fn recipes(
+    workloads: &[&'static Workload],
+    sweep: &[Choices],
+) -> Result<Vec<Recipe>, PlanError> {
     sweep.iter().try_for_each(|choices| choices.validate(workloads))?;
     let mut recipes = Vec::new();
     for workload in workloads {
@@ -88,7 +91,18 @@ pub fn check_ranges(options: &Options, tasks: usize) -> Result<(), PlanError> {
 
 pub fn check_time(flag: &'static str, time: Option<Duration>) -> Result<(), PlanError> {
     if time.is_some_and(|time| time.is_zero() || time > MAX_TIME) {
-        return Err(PlanError::option(flag, "give a time above zero and of at most 24h, such as 30s"));
+        return Err(PlanError::option(
+            flag,
+            "give a time above zero and of at most 24h, such as 30s",
+        ));
     }
     Ok(())
+}
+
+pub fn check_limit(limit: Option<usize>) -> Result<(), PlanError> {
+    if limit == Some(0) {
+        Err(PlanError::option("--limit", "give a number above zero"))
+    } else {
+        Ok(())
+    }
 }

@@ -1,11 +1,12 @@
 //! One result with its charts and table, and the runs that came before it.
 
+use fathomer_results::Experiment;
 use maud::{Markup, html};
 
 use super::charts::{SpeedupAxis, bar};
 use super::layout::{Layout, MachineGroup, Series};
 use super::overview::outcome_badge;
-use super::{evidence, moment, samples};
+use super::{evidence, moment, quality, samples};
 use crate::contest::{Contest, Entry, or_none};
 use crate::findings::{self, GENERATED_DATA};
 use crate::{shell_command, units};
@@ -68,13 +69,19 @@ fn run(contest: &Contest, layout: &Layout) -> Markup {
     let colours = layout.colours(contest);
     let entries: Vec<(&Entry, &String)> = contest.entries.iter().zip(&colours).collect();
     html! {
-        div.panels {
-            (bars("Step time", &entries, Entry::step_ms, Entry::step))
-            (speedups(contest))
-            (bars("Peak memory", &entries, |e| Some(e.memory_bytes()? as f64), Entry::memory))
+        @match contest.experiment() {
+            Experiment::Run => {
+                div.panels {
+                    (bars("Step time", &entries, Entry::step_ms, Entry::step))
+                    (speedups(contest))
+                    (bars("Peak memory", &entries, |e| Some(e.memory_bytes()? as f64), Entry::memory))
+                }
+                (samples::chart(contest, &colours))
+                (table(&entries))
+            }
+            Experiment::Train => (quality::training(&entries)),
+            Experiment::Infer => (quality::inference(&entries)),
         }
-        (samples::chart(contest, &colours))
-        (table(&entries))
         ul.caveats { @for caveat in findings::caveats(contest) { li { (caveat) } } }
         @for entry in &contest.entries { (evidence::record(contest, entry, layout)) }
     }
@@ -143,18 +150,21 @@ fn table(entries: &[(&Entry, &String)]) -> Markup {
 
 /// A row for each record, with enough to find its file and to repeat it.
 fn history(runs: &[&Contest]) -> Markup {
+    let is_timed = runs[0].experiment() == Experiment::Run;
     html! {
         div.scroll { table {
             tr {
-                th.words { "When" } th.words { "Contender" } th { "Step" } th { "Memory" }
-                th { "Speed-up" } th { "95% interval" } th.words { "Result" } th.words { "Check" }
+                th.words { "When" } th.words { "Contender" }
+                @if is_timed {
+                    th { "Step" } th { "Memory" } th { "Speed-up" } th { "95% interval" }
+                    th.words { "Result" } th.words { "Check" }
+                } @else { (quality::headings(runs[0].experiment())) }
                 th.words { "Record" } th.words { "Command" }
             }
             @for entry in runs.iter().flat_map(|contest| &contest.entries) {
                 tr {
                     td.words { (moment(&entry.record.created)) } td.words { (entry.label) }
-                    td { (entry.step()) }
-                    (standing(entry))
+                    @if is_timed { td { (entry.step()) } (standing(entry)) } @else { (quality::cells(entry)) }
                     td.words { code { (crate::printable(&entry.record.id)) } }
                     td.words { code { (shell_command(&entry.record.command)) } }
                 }

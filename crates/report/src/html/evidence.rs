@@ -66,7 +66,17 @@ fn facts(record: &Record) -> Vec<(&str, String)> {
         facts.push(("data", data.name.clone()));
         facts.extend(data.samples.map(|samples| ("samples", units::count(samples))));
         facts.extend(data.dataset_hash.clone().map(|hash| ("dataset hash", hash)));
+        facts.extend(data.test_samples.map(|samples| ("test samples", units::count(samples))));
+        facts.extend(data.test_hash.clone().map(|hash| ("test hash", hash)));
         facts.push(("batches' hash", data.hash.clone()));
+    }
+    if let Some(training) = &record.training {
+        let scoring = training.evaluations.iter().map(|evaluation| evaluation.evaluation_seconds);
+        facts.push(("planned samples", units::count(training.planned_samples)));
+        facts.push(("time in the worker", units::duration(training.worker_seconds)));
+        facts.push(("time evaluating", units::duration(scoring.sum())));
+        facts.push(("sittings", training.sittings.len().to_string()));
+        facts.extend(training.checkpoint.clone().map(|file| ("checkpoint", file)));
     }
     facts.extend(record.machine.kernel.clone().map(|kernel| ("kernel", kernel)));
     facts.push(("made by", format!("Fathomer {}", record.fathomer_version)));

@@ -2,9 +2,11 @@
 
 mod card;
 mod charts;
+mod curves;
 mod evidence;
 mod layout;
 mod overview;
+mod quality;
 mod samples;
 
 use fathomer_analysis::SAME_WITHIN;
@@ -136,6 +138,21 @@ fn method() -> Markup {
                     "Before timing, results are compared with a reference's from the same weights "
                     "and batch. A mismatch is never ranked. " i { "Self-checked" } " means "
                     (SELF_CHECKED_MEANING)
+                }
+            }
+            div {
+                dt { "Time to target" }
+                dd {
+                    "Training time on the wall clock, making batches included, up to the first "
+                    "evaluation that reaches the target. Starting the framework, the check, "
+                    "evaluations and checkpoints are left out. It is one run, with no interval."
+                }
+            }
+            div {
+                dt { "Latency" }
+                dd {
+                    "The worker's own time for each batch of the test set, from inputs in memory to "
+                    "finished outputs. Each shape is run once before it is timed."
                 }
             }
             div {

@@ -56,7 +56,7 @@ pub fn findings(group: &MachineGroup) -> Markup {
 
 fn qualifiers(series: &Series, entry: &Entry) -> Markup {
     let baseline = entry.speedup.map(|_| series.latest().first());
-    let timed = baseline.into_iter().chain([entry]).filter(|entry| entry.step_ms().is_some());
+    let timed = baseline.into_iter().chain([entry]).filter(|entry| entry.is_measured());
     html! {
         (outcome_badge(entry))
         @if series.latest().data_is_generated() == Some(true) { span.tag { (GENERATED_DATA) } }

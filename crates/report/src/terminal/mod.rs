@@ -1,9 +1,10 @@
 //! Output for a terminal, fitted to its width.
 
-mod run;
+mod results;
+mod summary;
 mod table;
 
-pub use run::run_summary;
+pub use summary::summary;
 pub use table::{Align, Table};
 
 use anstyle::Style;
@@ -22,7 +23,7 @@ impl Terminal {
         self.wrap(indent, indent, text)
     }
 
-    fn wrap(&self, first_indent: &str, later_indent: &str, text: &str) -> String {
+    pub fn wrap(&self, first_indent: &str, later_indent: &str, text: &str) -> String {
         let options = textwrap::Options::new(self.width)
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .initial_indent(first_indent)

@@ -68,7 +68,7 @@ impl Attributes {
     }
 
     fn add_block(&mut self, outline: &Outline, id: BlockId) {
-        let (model, block) = (outline.model, &outline.blocks[id]);
+        let block = &outline.blocks[id];
         let mut names = Namespace::reserving(INHERITED.split_whitespace().chain(KEYWORDS));
         let methods = match id {
             ROOT => root_methods(outline, &mut names),

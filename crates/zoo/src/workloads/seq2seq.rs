@@ -90,8 +90,10 @@ fn build(b: &Builder, data: Facts, [layers, width]: [usize; 2], optimiser: Optim
 
     let previous = b.input("previous", DType::I64, shape![BATCH, TARGET]);
     let (words, table) = previous.embed("embedding", [data.classes, width], None);
-    let over = Loop { initial: &state, sequences: &[words.label("words")], lengths: None, reverse: false };
-    let outputs = b.scan(over, |state, word| decode(b, word[0].label("word"), state, memory))[state.len()];
+    let over =
+        Loop { initial: &state, sequences: &[words.label("words")], lengths: None, reverse: false };
+    let outputs =
+        b.scan(over, |state, word| decode(b, word[0].label("word"), state, memory))[state.len()];
     let weight = b.parameter("word_weight", &[data.classes, width], Init::FanIn { fan: width });
     let bias = b.parameter("word_bias", &[data.classes], Init::Constant(0.0));
     b.entry(INFER, &[("logits", (outputs.linear_with(weight) + bias).label("logits"))]);

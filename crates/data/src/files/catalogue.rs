@@ -1,13 +1,13 @@
-//! Which image files are samples, with their labels and splits.
+//! Which files are samples, with their labels and splits.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 
-use super::tree::Tree;
-use crate::{DataError, Split};
+use crate::files::tree::Tree;
+use crate::prefetch::map_in_parallel;
+use crate::{DataError, Kind, Split, Survey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Train,
     Validation,
     Test,
@@ -26,6 +26,11 @@ impl Part {
         name.split(|letter: char| !letter.is_alphabetic()).filter_map(part).min()
     }
 
+    /// The split that the outermost folder of a path names.
+    pub fn of_folders(path: &str) -> Option<Self> {
+        path.rsplit('/').skip(1).filter_map(Self::named).last()
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Train => "train",
@@ -36,9 +41,9 @@ impl Part {
 }
 
 /// Its labels are names until the classes are known, and then their numbers.
-#[derive(PartialEq)]
-pub(super) struct Row<Label = u32> {
-    /// The image's number in the tree.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Row<Label = u32> {
+    /// The file's number in the tree.
     pub file: usize,
     pub labels: Vec<Label>,
     pub part: Option<Part>,
@@ -47,7 +52,7 @@ pub(super) struct Row<Label = u32> {
 }
 
 #[derive(Default)]
-pub(super) struct Catalogue {
+pub(crate) struct Catalogue {
     /// The published set that this is a part of.
     pub name: Option<&'static str>,
     pub classes: Vec<String>,
@@ -83,13 +88,14 @@ impl Catalogue {
         let untrained = self.classes.iter().zip(0..).filter(|(_, class)| !trained.contains(class));
         let untrained: Vec<_> = untrained.map(|(name, _)| format!("`{name}`")).collect();
         if !trained.is_empty() && !untrained.is_empty() {
-            let cause = format!("no training image has the class {}", some_of(&untrained));
-            let remedy = "spell each class the same in every split, or add training images";
+            let noun = tree.medium.noun;
+            let cause = format!("no training {noun} has the class {}", some_of(&untrained));
+            let remedy = "spell each class the same in every split, or add training samples";
             self.warnings.push(DataError::invalid(tree.root(), cause, remedy));
         }
     }
 
-    /// Counts files that are not samples. `why` follows "files that".
+    /// Counts files that are not samples. `why` follows "Left out, as".
     pub fn leave_out(&mut self, why: &str, names: &[impl AsRef<str>]) {
         if !names.is_empty() {
             self.notes.push(format!("Left out, as {why}: {} ({}).", names.len(), some_of(names)));
@@ -97,9 +103,10 @@ impl Catalogue {
     }
 
     pub fn require_classes(&self, tree: &Tree) -> Result<(), DataError> {
+        let noun = tree.medium.noun;
         let cause = match &self.classes[..] {
-            [] => "none of its images has a label".to_owned(),
-            [only] => format!("all its images are of one class, `{only}`"),
+            [] => format!("none of its {noun}s has a label"),
+            [only] => format!("all its {noun}s are of one class, `{only}`"),
             _ => return Ok(()),
         };
         let remedy = "give the folder that holds a folder for each class, or add a label table \
@@ -111,7 +118,7 @@ impl Catalogue {
         let Some(row) = self.rows.iter().find(|row| row.labels.len() != 1) else { return Ok(()) };
         let cause = format!("it has {} labels, and this workload takes one", row.labels.len());
         let remedy = "give each image one class, or use a multi-label workload such as densenet121";
-        Err(DataError::invalid(&tree.path(&tree.images()[row.file].name), cause, remedy))
+        Err(DataError::invalid(&tree.path(&tree.samples()[row.file].name), cause, remedy))
     }
 
     /// The rows of a split; or, if the data lacks one of its own, all rows and `true`.
@@ -120,22 +127,50 @@ impl Catalogue {
         let [train, validation, test] = [Part::Train, Part::Validation, Part::Test].map(count);
         let held = if test > 0 { Part::Test } else { Part::Validation };
         let is_unsplit = train == 0 && (validation == 0 || test == 0) || validation + test == 0;
-        if train > 0 && validation > 0 && test > 0 {
-            self.notes.push(format!("Left out, as the test split is scored: {validation} (validation)."));
+        let unused = format!("Left out, as the test split is scored: {validation} (validation).");
+        if train > 0 && validation > 0 && test > 0 && !self.notes.contains(&unused) {
+            self.notes.push(unused);
         }
         let wanted = match split {
             Split::Train if train == 0 => Part::Validation,
             Split::Train => Part::Train,
             Split::Test | Split::Scored => held,
         };
-        let mut rows = mem::take(&mut self.rows);
-        rows.retain(|row| is_unsplit || row.part == Some(wanted));
-        (rows, is_unsplit)
+        let rows = self.rows.iter().filter(|row| is_unsplit || row.part == Some(wanted));
+        (rows.cloned().collect(), is_unsplit)
+    }
+
+    /// Fails with the first fault.
+    pub fn require_sound(&mut self) -> Result<(), DataError> {
+        self.faults.drain(..).next().map_or(Ok(()), Err)
+    }
+
+    /// The warnings and the notes, as a dataset's notes.
+    pub fn into_notes(self) -> Vec<String> {
+        self.warnings.iter().map(|warning| format!("{warning}.")).chain(self.notes).collect()
+    }
+
+    /// Reads every sample, and counts the sound ones.
+    pub fn survey(
+        mut self,
+        kind: Kind,
+        tree: &Tree,
+        read: impl Fn(&Row) -> Result<(), DataError> + Sync,
+    ) -> Survey {
+        let mut survey = Survey::new(kind, tree.root());
+        survey.problems.extend(self.faults.iter().chain(&self.warnings).map(DataError::to_string));
+        for (row, outcome) in self.rows.iter().zip(map_in_parallel(&self.rows, read)) {
+            if survey.sound(outcome).is_some() {
+                survey.count(row.part.map(Part::name), 1);
+            }
+        }
+        self.take(Split::Train);
+        Survey { classes: self.classes, notes: self.notes, ..survey }
     }
 }
 
 /// From 0, without gaps. A row without a group is one of its own.
-pub(super) fn number_groups(rows: &[Row]) -> Vec<usize> {
+pub(crate) fn number_groups(rows: &[Row]) -> Vec<usize> {
     let mut numbers = BTreeMap::new();
     let keys = rows.iter().map(|row| row.group.as_ref().ok_or(row.file));
     keys.map(|key| {
@@ -146,7 +181,7 @@ pub(super) fn number_groups(rows: &[Row]) -> Vec<usize> {
 }
 
 /// The first few of a list.
-pub(super) fn some_of(names: &[impl AsRef<str>]) -> String {
+pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
     let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
     match names.len() - shown.len() {

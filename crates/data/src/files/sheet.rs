@@ -1,35 +1,40 @@
-//! A table as a spreadsheet saves it, and the images that its rows name.
+//! A table as a spreadsheet saves it, and the files that its rows name.
 
 use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
 
-use super::is_named_as_image;
-use super::tree::Tree;
 use crate::DataError;
 use crate::file::File;
+use crate::files::tree::Tree;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_COLUMNS: usize = 10_000;
 
-/// Finds images by the end of their paths, in any letter case, with or without the extension.
-pub(super) struct Names(HashMap<String, Named>);
+/// Finds files by the end of their paths, in any letter case, with or without the extension.
+pub(crate) struct Names {
+    by_key: HashMap<String, Named>,
+    is_sample: fn(&str) -> bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Named {
-    Image(usize),
+pub(crate) enum Named {
+    Sample(usize),
     Several,
 }
 
 impl Names {
     pub fn of(tree: &Tree) -> Self {
         let mut names = HashMap::default();
-        for (file, image) in tree.images().iter().enumerate() {
-            let whole = format!("/{}", image.name.to_lowercase());
-            let stem = whole.rsplit_once('.').map(|(stem, _)| stem).filter(|_| is_named_as_image(&whole));
+        for (file, sample) in tree.samples().iter().enumerate() {
+            let whole = format!("/{}", sample.name.to_lowercase());
+            let stem = whole
+                .rsplit_once('.')
+                .map(|(stem, _)| stem)
+                .filter(|_| (tree.medium.is_sample)(&whole));
             let mut add = |key: &str| {
-                let named = names.entry(key.to_owned()).or_insert(Named::Image(file));
-                if *named != Named::Image(file) {
+                let named = names.entry(key.to_owned()).or_insert(Named::Sample(file));
+                if *named != Named::Sample(file) {
                     *named = Named::Several;
                 }
             };
@@ -39,19 +44,20 @@ impl Names {
                 path.match_indices('/').for_each(|(slash, _)| add(&path[slash + 1..]));
             }
             // Spreadsheets drop the zeros from `007`.
-            if let Some(number) = stem.and_then(|stem| stem.rsplit('/').next()?.parse::<u64>().ok()) {
+            if let Some(number) = stem.and_then(|stem| stem.rsplit('/').next()?.parse::<u64>().ok())
+            {
                 add(&format!("//{number}"));
             }
             // A name as it is spelt wins over one in other letter case.
-            image.name.rsplit('/').next().into_iter().for_each(|own| add(&format!("///{own}")));
+            sample.name.rsplit('/').next().into_iter().for_each(|own| add(&format!("///{own}")));
         }
-        Self(names)
+        Self { by_key: names, is_sample: tree.medium.is_sample }
     }
 
     pub fn find(&self, cell: &str) -> Option<Named> {
         let path = cell.to_lowercase().replace('\\', "/");
         let path = format!("/{}", path.trim_start_matches(['.', '/']));
-        let get = |key: &str| self.0.get(key).copied();
+        let get = |key: &str| self.by_key.get(key).copied();
         get(&format!("///{cell}"))
             .filter(|&named| named != Named::Several)
             .or_else(|| get(&path))
@@ -62,7 +68,7 @@ impl Names {
     }
 }
 
-pub(super) struct Line {
+pub(crate) struct Line {
     /// From 1, in the file.
     pub number: u64,
     /// Trimmed.
@@ -80,26 +86,24 @@ impl Line {
     }
 }
 
-pub(super) struct Sheet {
+pub(crate) struct Sheet {
     pub path: PathBuf,
     pub header: Option<Line>,
     /// Those below the header that are not empty.
     pub lines: Vec<Line>,
-    /// The column that names images.
-    pub images: usize,
+    /// The column that names files.
+    pub files: usize,
 }
 
 impl Sheet {
-    /// `None` unless it has two columns, one of which names some of the images.
+    /// `None` unless it has two columns, one of which names some of the files.
     pub fn parse(file: &File, names: &Names) -> Result<Option<Self>, DataError> {
-        let text = file.text()?.replace("\r\n", "\n").replace('\r', "\n");
-        // U+001A ends files from DOS; a byte-order mark starts each of several joined files.
-        let text = text.replace(['\u{feff}', '\x1a'], "");
+        let text = file.lines()?;
         let sheet = |delimiter| {
             let mut lines = split(&text, delimiter);
-            let images = image_column(&lines, names)?;
-            let header = take_header(&mut lines, images, names);
-            Some(Self { path: file.path.clone(), header, lines, images })
+            let files = sample_column(&lines, names)?;
+            let header = take_header(&mut lines, files, names);
+            Some(Self { path: file.path.clone(), header, lines, files })
         };
         Ok(DELIMITERS.into_iter().find_map(sheet))
     }
@@ -112,6 +116,8 @@ impl Sheet {
 fn split(text: &str, delimiter: u8) -> Vec<Line> {
     let mut builder = csv::ReaderBuilder::new();
     let reader = builder.delimiter(delimiter).has_headers(false).flexible(true);
+    // No spreadsheet writes bars, and LJSpeech's lines leave quotes open.
+    reader.quoting(delimiter != b'|');
     let (mut counted, mut number) = (0, 1);
     // With flexible records of valid text, the reader has no way to fail.
     let lines = reader.from_reader(text.as_bytes()).into_records().flatten().map(|record| {
@@ -132,37 +138,63 @@ fn clean(cell: &str) -> String {
     quoted.and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).replace('\u{a0}', " ")
 }
 
-/// The column that names the most images. Whole file names win, as any number might be a stem.
-fn image_column(lines: &[Line], names: &Names) -> Option<usize> {
+/// The column that names the most files. Whole file names win, as any number might be a stem.
+fn sample_column(lines: &[Line], names: &Names) -> Option<usize> {
     let mut columns: Vec<(bool, HashSet<&str>)> = Vec::new();
     for line in lines.iter().filter(|line| line.cells.len() > 1) {
         columns.resize_with(columns.len().max(line.cells.len()), Default::default);
         for (cell, (is_whole, found)) in line.cells.iter().zip(&mut columns) {
             if !cell.is_empty() && !found.contains(&cell[..]) && names.find(cell).is_some() {
-                *is_whole |= is_named_as_image(&cell.to_lowercase());
+                *is_whole |= (names.is_sample)(&cell.to_lowercase());
                 found.insert(cell);
             }
         }
     }
     let is_headed = |column: usize| lines.first().is_some_and(|line| !line.cell(column).is_empty());
     let scores = columns.iter().enumerate().rev().filter(|(_, (_, found))| !found.is_empty());
-    let best = scores.max_by_key(|(at, (is_whole, found))| (*is_whole, is_headed(*at), found.len()));
+    let best =
+        scores.max_by_key(|(at, (is_whole, found))| (*is_whole, is_headed(*at), found.len()));
     best.map(|(column, _)| column)
 }
 
 /// Removes the header, any titles above it, and its repeats in joined files.
-fn take_header(lines: &mut Vec<Line>, images: usize, names: &Names) -> Option<Line> {
+fn take_header(lines: &mut Vec<Line>, files: usize, names: &Names) -> Option<Line> {
     let is_data = |line: &Line| {
-        let cell = line.cell(images);
-        is_named_as_image(&cell.to_lowercase()) || !cell.is_empty() && names.find(cell).is_some()
+        let cell = line.cell(files);
+        (names.is_sample)(&cell.to_lowercase()) || !cell.is_empty() && names.find(cell).is_some()
     };
     let first = lines.iter().position(is_data)?;
     let filled = |line: &Line| line.cells.iter().filter(|cell| !cell.is_empty()).count();
-    // Ids of missing images may come first, and unlike a heading they have digits.
-    let is_heading = |line: &Line| !line.cell(images).contains(|letter: char| letter.is_ascii_digit());
+    // Ids of missing files may come first, and unlike a heading they have digits.
+    let is_heading =
+        |line: &Line| !line.cell(files).contains(|letter: char| letter.is_ascii_digit());
     let headings = (0..first).filter(|&at| filled(&lines[at]) > 1);
     let at = headings.max_by_key(|&at| (is_heading(&lines[at]), filled(&lines[at])));
-    let header = lines.drain(..at.map_or(first, |at| at + 1)).next_back().filter(|_| at.is_some())?;
+    let header =
+        lines.drain(..at.map_or(first, |at| at + 1)).next_back().filter(|_| at.is_some())?;
     lines.retain(|line| line.cells[..line.width()] != header.cells[..header.width()]);
     Some(header)
+}
+
+pub(crate) fn refuse_workbook(file: &File) -> Result<(), DataError> {
+    match file.bytes.starts_with(b"PK\x03\x04") || file.bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+        true => {
+            Err(DataError::invalid(&file.path, "this is a workbook, not text", "save it as CSV"))
+        }
+        false => Ok(()),
+    }
+}
+
+/// The lines of a table that names no files, cut at the delimiter that gives them the most even
+/// width. It has no lines if none gives two columns.
+pub(crate) fn even_lines(file: &File) -> Result<Vec<Line>, DataError> {
+    refuse_workbook(file)?;
+    let text = file.lines()?;
+    let evenness = |lines: &Vec<Line>| {
+        let width = lines.first().map_or(0, |line| line.cells.len());
+        lines.iter().filter(|line| width > 1 && line.cells.len() == width).count()
+    };
+    // Of equals the last wins, and prose has commas more often than tabs.
+    let best = DELIMITERS.into_iter().map(|delimiter| split(&text, delimiter)).max_by_key(evenness);
+    Ok(best.filter(|lines| 2 * evenness(lines) > lines.len()).unwrap_or_default())
 }

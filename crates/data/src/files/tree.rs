@@ -1,4 +1,4 @@
-//! The images and tables in a folder or an archive, listed at once and read on demand.
+//! The samples and tables in a folder or an archive, listed at once and read on demand.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,12 +8,10 @@ use std::sync::{Mutex, PoisonError};
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::decode::{self, SIGNATURE_BYTES};
-use super::picture::Picture;
-use super::wordnet;
+use super::has_extension;
 use crate::DataError;
 use crate::archive::{self, Archive, Member};
-use crate::file::{File, cut_or_damaged};
+use crate::file::{File, Reader, cut_or_damaged};
 use crate::layout::{is_litter, lower_name};
 
 const MAX_DEPTH: usize = 16;
@@ -22,10 +20,25 @@ const MAX_FILES: usize = 5_000_000;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const NARROW: &str = "give the path of the dataset itself";
 
-pub(super) struct Tree {
+/// How much of a file tells its format.
+const SIGNATURE_BYTES: u64 = 16;
+
+/// What kind of file is a sample. Its functions take lower-cased names.
+pub(crate) struct Medium {
+    /// Such as `image`.
+    pub noun: &'static str,
+    pub is_sample: fn(&str) -> bool,
+    /// Whether a file may hold labels or transcripts.
+    pub is_table: fn(&str) -> bool,
+    /// Recognises a sample whose name does not tell.
+    pub signature: Option<fn(&[u8]) -> bool>,
+}
+
+pub(crate) struct Tree {
+    pub medium: &'static Medium,
     root: PathBuf,
     archive: Option<Mutex<Archive>>,
-    images: Vec<Entry>,
+    samples: Vec<Entry>,
     /// What may hold labels.
     texts: Vec<Entry>,
     /// The names of all else but litter.
@@ -34,7 +47,7 @@ pub(super) struct Tree {
     empty_folders: Vec<String>,
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// The path from the root: composed, as macOS and Linux differ, and with `/` between its parts.
     pub name: String,
     place: Place,
@@ -48,40 +61,59 @@ enum Place {
 
 #[derive(PartialEq)]
 enum Role {
-    Image,
+    Sample,
     Text,
     Other,
 }
 
-/// `None` where only the content can tell.
-fn role(name: &str) -> Option<Role> {
-    const OTHERS: [&str; 12] =
-        ["json", "xml", "md", "wav", "bin", "gz", "npy", "mat", "py", "html", "pdf", "xlsx"];
-    let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
-    match name.rsplit_once('.').map_or("", |(_, extension)| extension) {
-        _ if decode::is_named_as_image(&name) => Some(Role::Image),
-        _ if name == wordnet::INDEX => Some(Role::Text),
-        "csv" | "tsv" | "txt" => Some(Role::Text),
-        extension => OTHERS.contains(&extension).then_some(Role::Other),
+impl Medium {
+    /// `None` where only the content can tell.
+    fn role(&self, name: &str) -> Option<Role> {
+        const OTHERS: [&str; 12] =
+            ["json", "xml", "md", "wav", "bin", "gz", "npy", "mat", "py", "html", "pdf", "xlsx"];
+        let name = name.rsplit('/').next().unwrap_or(name).to_lowercase();
+        if (self.is_sample)(&name) {
+            Some(Role::Sample)
+        } else if (self.is_table)(&name) {
+            Some(Role::Text)
+        } else {
+            (self.signature.is_none() || has_extension(&name, &OTHERS)).then_some(Role::Other)
+        }
+    }
+
+    fn role_by_content(&self, start: &[u8]) -> Role {
+        if self.signature.is_some_and(|is_sample| is_sample(start)) {
+            Role::Sample
+        } else {
+            Role::Other
+        }
     }
 }
 
-fn role_by_content(start: &[u8]) -> Role {
-    if decode::begins_as_image(start) { Role::Image } else { Role::Other }
-}
-
 impl Tree {
-    /// Any file but an archive holds nothing.
-    pub fn list(path: &Path) -> Result<Self, DataError> {
-        let mut tree = Self {
+    fn empty(path: &Path, medium: &'static Medium) -> Self {
+        Self {
+            medium,
             root: path.to_owned(),
             archive: None,
-            images: Vec::new(),
+            samples: Vec::new(),
             texts: Vec::new(),
             others: Vec::new(),
             archives: Vec::new(),
             empty_folders: Vec::new(),
-        };
+        }
+    }
+
+    /// One file as the only sample, whatever it is called.
+    pub fn of_file(path: &Path, medium: &'static Medium) -> Self {
+        let name = composed(path.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let samples = vec![Entry { name, place: Place::Disk(path.to_owned()) }];
+        Self { samples, ..Self::empty(path, medium) }
+    }
+
+    /// Any file but an archive holds nothing.
+    pub fn list(path: &Path, medium: &'static Medium) -> Result<Self, DataError> {
+        let mut tree = Self::empty(path, medium);
         if path.is_dir() {
             let real = path.canonicalize().map_err(|e| DataError::unreadable(path, e))?;
             tree.add_folder(path, "", &mut real.ancestors().map(Path::to_owned).collect())?;
@@ -89,7 +121,7 @@ impl Tree {
             archive.for_each(&mut |member| tree.add_member(member))?;
             tree.archive = Some(Mutex::new(archive));
         }
-        for entries in [&mut tree.images, &mut tree.texts] {
+        for entries in [&mut tree.samples, &mut tree.texts] {
             entries.sort_by(|a, b| a.name.cmp(&b.name));
         }
         tree.others.sort();
@@ -125,11 +157,11 @@ impl Tree {
             if is_file && archive::stem(&own_name.to_lowercase()).is_some() {
                 self.archives.push(path.clone());
             }
-            let role = role(&own_name).unwrap_or_else(|| {
+            let role = self.medium.role(&own_name).unwrap_or_else(|| {
                 let mut start = Vec::new();
                 let file = is_file.then(|| fs::File::open(&path).ok()).flatten();
                 _ = file.map(|file| file.take(SIGNATURE_BYTES).read_to_end(&mut start));
-                role_by_content(&start)
+                self.medium.role_by_content(&start)
             });
             self.add(role, name, Place::Disk(path))?;
         }
@@ -153,15 +185,19 @@ impl Tree {
         let (name, path) = (composed(parts.join("/")), self.root.join(&path));
         if parts.len() > MAX_DEPTH + 1 {
             let cause = format!("it lies more than {MAX_DEPTH} folders deep");
-            return Err(DataError::invalid(&path, cause, "unpack the archive and give the dataset"));
+            return Err(DataError::invalid(
+                &path,
+                cause,
+                "unpack the archive and give the dataset",
+            ));
         }
         let mut start = Vec::new();
-        let role = match role(&name) {
+        let role = match self.medium.role(&name) {
             Some(role) => role,
             None => {
                 let read = content.take(SIGNATURE_BYTES).read_to_end(&mut start);
                 read.map_err(|e| cut_or_damaged(&path, &e))?;
-                role_by_content(&start)
+                self.medium.role_by_content(&start)
             }
         };
         let place = match position {
@@ -173,16 +209,20 @@ impl Tree {
     }
 
     fn add(&mut self, role: Role, name: String, place: Place) -> Result<(), DataError> {
-        if self.images.len() + self.texts.len() + self.others.len() == MAX_FILES {
+        if self.samples.len() + self.texts.len() + self.others.len() == MAX_FILES {
             let cause = format!("it holds more than {MAX_FILES} files");
             return Err(DataError::invalid(&self.root, cause, NARROW));
         }
         match role {
-            Role::Image => self.images.push(Entry { name, place }),
+            Role::Sample => self.samples.push(Entry { name, place }),
             Role::Text => self.texts.push(Entry { name, place }),
             Role::Other => self.others.push(name),
         }
         Ok(())
+    }
+
+    pub fn is_one_file(&self) -> bool {
+        self.archive.is_none() && self.root.is_file()
     }
 
     pub fn root(&self) -> &Path {
@@ -195,16 +235,16 @@ impl Tree {
         archive::stem(&name).unwrap_or(&name).to_owned()
     }
 
-    /// In the order of their names. An image's number is its place here.
-    pub fn images(&self) -> &[Entry] {
-        &self.images
+    /// In the order of their names. A sample's number is its place here.
+    pub fn samples(&self) -> &[Entry] {
+        &self.samples
     }
 
     pub fn texts(&self) -> &[Entry] {
         &self.texts
     }
 
-    /// The names of the files that are not images.
+    /// The names of the files that are not samples.
     pub fn other_names(&self) -> impl Iterator<Item = &str> {
         self.texts.iter().map(|text| &text.name).chain(&self.others).map(String::as_str)
     }
@@ -223,8 +263,8 @@ impl Tree {
     }
 
     /// Zero if the file is gone, which reading it reports.
-    pub fn size(&self, image: usize) -> u64 {
-        match &self.images[image].place {
+    pub fn size(&self, sample: usize) -> u64 {
+        match &self.samples[sample].place {
             Place::Disk(path) => path.metadata().map_or(0, |metadata| metadata.len()),
             Place::Member { size, .. } => *size,
             Place::Memory(bytes) => bytes.len() as u64,
@@ -245,12 +285,17 @@ impl Tree {
         Ok(File { path, bytes })
     }
 
-    pub fn picture(&self, image: usize) -> Result<Picture<'static>, DataError> {
-        decode::decode(&self.read(&self.images[image])?)
+    /// The same, unpacked if it is compressed.
+    pub fn read_unpacked(&self, entry: &Entry) -> Result<File, DataError> {
+        let File { path, bytes } = self.read(entry)?;
+        if bytes.is_empty() {
+            return Err(DataError::invalid(&path, "the file is empty", "replace it or remove it"));
+        }
+        Reader::new().read(path, &bytes[..])
     }
 }
 
-pub(super) fn read_file(path: &Path) -> Result<File, DataError> {
+pub(crate) fn read_file(path: &Path) -> Result<File, DataError> {
     // Opening a pipe would wait for ever.
     if !path.is_file() {
         let cause = "this is a broken link, or not an ordinary file";

@@ -1,13 +1,13 @@
-//! Labels and splits from the folders that images lie in.
+//! Labels and splits from the folders that samples lie in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalogue::{Catalogue, Part, Row};
-use super::tree::Tree;
-use super::wordnet;
 use crate::DataError;
+use crate::files::catalogue::{Catalogue, Part, Row};
+use crate::files::tree::Tree;
+use crate::images::is_wordnet_id;
 
-/// The images at or below one folder.
+/// The samples at or below one folder.
 #[derive(Default)]
 struct Folder<'a> {
     /// From the root, with a final `/` unless it is the root.
@@ -19,11 +19,13 @@ struct Folder<'a> {
 impl<'a> Folder<'a> {
     fn of(tree: &'a Tree) -> Self {
         let mut root = Self::default();
-        for (file, image) in tree.images().iter().enumerate() {
+        for (file, sample) in tree.samples().iter().enumerate() {
             let mut folder = &mut root;
-            for (slash, _) in image.name.match_indices('/') {
-                let (name, prefix) = (&image.name[folder.prefix.len()..slash], &image.name[..=slash]);
-                folder = folder.inner.entry(name).or_insert_with(|| Self { prefix, ..Self::default() });
+            for (slash, _) in sample.name.match_indices('/') {
+                let (name, prefix) =
+                    (&sample.name[folder.prefix.len()..slash], &sample.name[..=slash]);
+                folder =
+                    folder.inner.entry(name).or_insert_with(|| Self { prefix, ..Self::default() });
             }
             folder.loose.push(file);
         }
@@ -34,11 +36,13 @@ impl<'a> Folder<'a> {
         self.inner.values().flat_map(Self::all).chain(self.loose.iter().copied()).collect()
     }
 
-    /// Looks through folders that only wrap another, perhaps beside a few pictures.
+    /// Looks through folders that only wrap another, perhaps beside a few samples.
     fn unwrapped(&self, is_class: &dyn Fn(&str) -> bool) -> &Self {
         match self.inner.first_key_value() {
             Some((name, only))
-                if self.inner.len() == 1 && !is_class(name) && only.all().len() > self.loose.len() =>
+                if self.inner.len() == 1
+                    && !is_class(name)
+                    && only.all().len() > self.loose.len() =>
             {
                 only.unwrapped(is_class)
             }
@@ -52,22 +56,22 @@ impl<'a> Folder<'a> {
         let mut splits: Vec<_> = named.collect();
         splits.sort_by_key(|&(part, _)| part);
         let parts: BTreeSet<_> = splits.iter().map(|(part, _)| part).collect();
-        let holds_classes = |folder: &Self| folder.unwrapped(&wordnet::is_id).inner.len() > 1;
+        let holds_classes = |folder: &Self| folder.unwrapped(&is_wordnet_id).inner.len() > 1;
         let are_splits = parts.len() > 1 && splits.len() == self.inner.len()
             || splits.iter().any(|(_, folder)| holds_classes(folder));
         if are_splits { splits } else { Vec::new() }
     }
 }
 
-pub(super) fn catalogue(tree: &Tree) -> Catalogue {
+pub(crate) fn catalogue(tree: &Tree) -> Catalogue {
     let root = Folder::of(tree);
-    let top = root.unwrapped(&wordnet::is_id);
+    let top = root.unwrapped(&is_wordnet_id);
     let (mut rows, mut levels) = (Vec::new(), Vec::new());
     match &top.splits()[..] {
         [] => levels.push((None, top)),
         splits => {
-            let first = splits[0].1.unwrapped(&wordnet::is_id);
-            let is_class = |name: &str| wordnet::is_id(name) || first.inner.contains_key(name);
+            let first = splits[0].1.unwrapped(&is_wordnet_id);
+            let is_class = |name: &str| is_wordnet_id(name) || first.inner.contains_key(name);
             levels.extend(splits.iter().map(|&(part, f)| (Some(part), f.unwrapped(&is_class))));
         }
     }
@@ -84,11 +88,11 @@ pub(super) fn catalogue(tree: &Tree) -> Catalogue {
         report_the_rest(&mut catalogue, tree, &levels);
     }
     let files: BTreeSet<_> = rows.iter().map(|row| row.file).collect();
-    let images = tree.images().iter().enumerate();
-    let stray: Vec<_> = images.filter(|(file, _)| !files.contains(file)).map(|(_, i)| &i.name).collect();
-    catalogue.leave_out("images in no class's folder", &stray);
+    let samples = tree.samples().iter().enumerate();
+    let stray: Vec<_> =
+        samples.filter(|(file, _)| !files.contains(file)).map(|(_, i)| &i.name).collect();
+    catalogue.leave_out(&format!("{}s in no class's folder", tree.medium.noun), &stray);
     catalogue.fill(tree, rows);
-    wordnet::renumber(&mut catalogue, tree);
     catalogue
 }
 
@@ -112,11 +116,11 @@ fn report_the_rest(catalogue: &mut Catalogue, tree: &Tree, levels: &[(Option<Par
         inside.any(|inside| inside.contains('/'))
     };
     let others: Vec<_> = tree.other_names().filter(is_in_class).collect();
-    catalogue.leave_out("files that are not images", &others);
+    catalogue.leave_out(&format!("files that are not {}s", tree.medium.noun), &others);
     for folder in tree.empty_folders() {
         let mut inside = levels().filter_map(|level| folder.strip_prefix(level.prefix));
         if inside.any(|inside| !inside.contains('/')) {
-            let remedy = "add this class's images, or remove the folder";
+            let remedy = "add this class's samples, or remove the folder";
             let cause = "the folder is empty";
             catalogue.warnings.push(DataError::invalid(&tree.path(folder), cause, remedy));
         }

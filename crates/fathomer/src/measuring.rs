@@ -1,0 +1,97 @@
+//! What the measuring commands share: their options, and the form of their answer.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fathomer_measure::{Options, PlanError, RunError, Sweep};
+use fathomer_results::Record;
+use serde_json::json;
+
+use crate::commands::report;
+use crate::options::{ModelOptions, Results, duration};
+use crate::output::{Answer, Failure, note, terminal};
+
+#[derive(clap::Args)]
+pub struct SweepOptions {
+    /// Contenders, each NAME[:option=value…]; the first is the baseline [default: native and
+    /// whatever is installed]
+    #[arg(long, value_name = "BACKEND,…", value_delimiter = ',')]
+    on: Vec<String>,
+    /// Samples in a step [default: the workload's published size; in `infer`, 1]
+    #[arg(long, value_name = "N,…", value_delimiter = ',')]
+    batch: Vec<usize>,
+    /// Threads for each contender [default: one for each core that affinity and quota allow]
+    #[arg(long, value_name = "N,…", value_delimiter = ',')]
+    threads: Vec<usize>,
+    /// The arithmetic's precision [default: f32]
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    precision: Vec<String>,
+    /// Where to compute; `fathomer backends` shows what each can use [default: cpu]
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    device: Vec<String>,
+    #[command(flatten)]
+    model: ModelOptions,
+    /// A safetensors file, a checkpoint or hf:OWNER/NAME to start from [default: weights drawn from
+    /// the seed; in `train` and `infer`, a pretrained workload's own]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+    /// How long a worker may take over any one request before it counts as hung
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    results: Results,
+}
+
+impl SweepOptions {
+    pub fn of(self, what: Vec<String>) -> Result<Options, Failure> {
+        Ok(Options {
+            what,
+            contenders: self.on,
+            batches: self.batch,
+            threads: self.threads,
+            precisions: self.precision,
+            devices: self.device,
+            choices: self.model.sweep()?,
+            weights: self.weights,
+            seeds: self.model.seed.clone(),
+            timeout: self.timeout,
+            data: self.model.data(),
+            results: self.results.folder,
+        })
+    }
+}
+
+impl From<PlanError> for Failure {
+    fn from(error: PlanError) -> Self {
+        Self::input(error)
+    }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Self {
+        if error.is_input() { Self::input(error) } else { Self::work(error) }
+    }
+}
+
+/// Also writes the page.
+pub fn answer(sweep: &Sweep, records: &[Record]) -> Answer {
+    let mut text = fathomer_report::summary(records, &terminal());
+    let mut json = json!({
+        "records": records,
+        "comparisons": fathomer_analysis::comparisons(records),
+        "report": null,
+    });
+    // The measurements are saved and worth showing, whatever becomes of the page.
+    let mut has_failures = records.iter().any(|record| record.status.is_failure());
+    match report::write_page(sweep.store()) {
+        Ok(page) => {
+            text += &format!("\n{}", page.mention());
+            json["report"] = json!(page.path.to_string_lossy());
+        }
+        Err(error) => {
+            note(&format!("error: the records are saved, but not the report: {error}"));
+            has_failures = true;
+        }
+    }
+    Answer { text, json, has_failures }
+}

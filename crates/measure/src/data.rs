@@ -1,0 +1,202 @@
+//! The data that an experiment needs: found, fetched or generated.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fathomer_data::{
+    DataError, Dataset, Facts, Game, Shapes, Source, Split, has_room_for_a_dataset,
+};
+use fathomer_fetch::Fetcher;
+use fathomer_results::{DataInfo, Experiment};
+
+use crate::weights::Origin;
+use crate::{Options, PlanError, Progress, download};
+
+const TOKENIZER: &str = "tokenizer.json";
+
+/// What an experiment asks of a workload's data and weights.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wanted {
+    pub experiment: Experiment,
+    /// Only so many samples of each split.
+    pub limit: Option<usize>,
+    /// The model's last layer may be of no use, as when only features are written.
+    pub spares_head: bool,
+}
+
+impl Wanted {
+    pub fn by(experiment: Experiment) -> Self {
+        Self { experiment, limit: None, spares_head: experiment == Experiment::Train }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Data {
+    source: Source,
+    shapes: Shapes,
+    /// What is trained or timed on, or in `infer` scored. Without it, batches are generated.
+    pub main: Option<Part>,
+    /// What `train` scores on.
+    pub test: Option<Part>,
+    /// Where a game's ROM is looked for.
+    pub folder: Option<PathBuf>,
+    /// Why batches are generated in spite of `--data`.
+    pub absence: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub dataset: Arc<Dataset>,
+    pub hash: String,
+}
+
+impl Data {
+    pub fn generated(source: Source) -> Self {
+        Self { source, shapes: Shapes::Fixed, main: None, test: None, folder: None, absence: None }
+    }
+
+    pub fn open(
+        source: Source,
+        options: &Options,
+        wanted: Wanted,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        let is_timed = wanted.experiment == Experiment::Run;
+        let is_imitated = matches!(source, Source::Random(_)) || options.data.is_none();
+        if is_timed && is_imitated && source != Source::Game(Game::Catch) {
+            return Ok(Self::generated(source));
+        }
+        let mut opener = Opener { source: source.clone(), options, progress, may_fetch: !is_timed };
+        let mut part = |split| {
+            let dataset = opener.open(split)?;
+            let dataset = match wanted.limit {
+                Some(limit) => dataset.first(limit),
+                None => dataset,
+            };
+            Ok::<_, PlanError>(Part { hash: dataset.hash(), dataset: dataset.into() })
+        };
+        let main = part(if wanted.experiment == Experiment::Infer {
+            Split::Scored
+        } else {
+            Split::Train
+        })?;
+        let is_scored =
+            wanted.experiment == Experiment::Train && !matches!(source, Source::Game(_));
+        Ok(Self {
+            main: Some(main),
+            test: is_scored.then(|| part(Split::Test)).transpose()?,
+            shapes: if is_timed { Shapes::Fixed } else { Shapes::Bucketed },
+            folder: options.data.clone().filter(|path| path.exists()),
+            ..Self::generated(source)
+        })
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn facts(&self) -> Facts {
+        self.main.as_ref().map_or_else(|| self.source.usual_facts(), |main| main.dataset.facts())
+    }
+
+    /// The main part, or else samples generated from the seed.
+    pub fn dataset(&self, seed: u64) -> Arc<Dataset> {
+        let generate = || Dataset::generated(&self.source, seed).into();
+        self.main.as_ref().map_or_else(generate, |main| main.dataset.clone())
+    }
+
+    /// `hash` is that of the batches that are checked.
+    pub fn describe(&self, hash: &str) -> DataInfo {
+        let real = self.main.as_ref().filter(|main| main.dataset.is_real());
+        let test = self.test.as_ref().filter(|_| real.is_some());
+        let mut notes = Vec::new();
+        for note in real.into_iter().chain(test).flat_map(|part| part.dataset.notes(self.shapes)) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        // A game's stored transitions only serve the check, unless steps are timed on them.
+        let stored = real
+            .filter(|_| self.shapes == Shapes::Fixed || !matches!(self.source, Source::Game(_)));
+        DataInfo {
+            name: real.map_or("generated", |real| real.dataset.name()).to_owned(),
+            generated: real.is_none(),
+            hash: hash.to_owned(),
+            samples: stored.map(|part| part.dataset.samples() as u64),
+            dataset_hash: stored.map(|part| part.hash.clone()),
+            test_samples: test.map(|part| part.dataset.items() as u64),
+            test_hash: test.map(|part| part.hash.clone()),
+            notes,
+        }
+    }
+}
+
+struct Opener<'a> {
+    source: Source,
+    options: &'a Options,
+    progress: &'a mut dyn Progress,
+    may_fetch: bool,
+}
+
+impl Opener<'_> {
+    fn open(&mut self, split: Split) -> Result<Dataset, PlanError> {
+        let given = self.options.data.as_deref();
+        match &self.source {
+            Source::Game(game) => {
+                return Ok(Dataset::played(
+                    game,
+                    given.filter(|path| !self.may_fetch || path.exists()),
+                )?);
+            }
+            Source::Random(_) => return Ok(Dataset::generated(&self.source, 0)),
+            Source::Text(_) if given.is_none() => {
+                return Err(PlanError::option("--data", "give a text file, or a folder of them"));
+            }
+            _ => {}
+        }
+        let fetcher = Fetcher::from_environment();
+        let path = &given.map_or_else(|| fetcher.data_folder(), |path| Ok(path.to_owned()))?;
+        let absent = match self.read(path, split) {
+            Err(PlanError::Data(error)) if error.is_absent() && self.may_fetch => error,
+            outcome => return outcome,
+        };
+        let published = self.source.usual_dataset().map(fathomer_fetch::Dataset::named);
+        let Some(published) = published.filter(|_| has_room_for_a_dataset(path)) else {
+            return Err(absent.into());
+        };
+        let unfetched = |cause: fathomer_fetch::FetchError| PlanError::Unfetched {
+            absent: format!("{} lacks the workload's dataset", path.display()),
+            cause: cause.to_string(),
+        };
+        let published = published.map_err(unfetched)?;
+        fetcher.dataset(published, path, &mut download::relay(self.progress)).map_err(unfetched)?;
+        self.read(path, split)
+    }
+
+    /// A tokenizer is fetched only once the data is known to be there.
+    fn read(&mut self, path: &Path, split: Split) -> Result<Dataset, PlanError> {
+        match Dataset::open(&self.source, path, split) {
+            Err(DataError::NoTokenizer { repository }) => {
+                let file = self.tokenizer(repository)?;
+                self.source.tokens_mut().expect("the source asked for one").tokenizer = Some(file);
+                Ok(Dataset::open(&self.source, path, split)?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// The one that came with the weights, or else the workload's own.
+    fn tokenizer(&mut self, repository: &str) -> Result<PathBuf, PlanError> {
+        let own = match self.options.weights.as_deref().map(Origin::of).transpose()? {
+            Some(Origin::File(path)) => {
+                Some(path.with_file_name(TOKENIZER)).filter(|file| file.is_file())
+            }
+            Some(Origin::Hub(file)) => {
+                download::from_hub(&file.sibling(TOKENIZER), self.progress).ok()
+            }
+            None => None,
+        };
+        let usual = download::in_repository(repository).sibling(TOKENIZER);
+        Ok(own.map_or_else(|| download::from_hub(&usual, self.progress), Ok)?)
+    }
+}

@@ -1,0 +1,157 @@
+//! `fathomer infer`: check every contender, then score and time it over the test set.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use fathomer_backends::Backends;
+use fathomer_model::INFER;
+use fathomer_results::{Experiment, Inference, Mode, Record, Task};
+use fathomer_tensor::NpyWriter;
+
+use crate::data::Wanted;
+use crate::error::Halt;
+use crate::lineup::{Flags, Lineup};
+use crate::play::Tournament;
+use crate::predict::{Judge, Scores, predict};
+use crate::session::Session;
+use crate::sweep::check_limit;
+use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
+
+const FEATURES: &str = "features";
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Only the first so many samples, or episodes.
+    pub limit: Option<usize>,
+    /// A `.npy` file for each sample's features.
+    pub features: Option<PathBuf>,
+}
+
+pub struct Plan {
+    pub sweep: Sweep,
+    settings: Settings,
+}
+
+impl Plan {
+    pub fn new(
+        options: Options,
+        settings: Settings,
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        check_limit(settings.limit)?;
+        let spares_head = settings.features.is_some();
+        let wanted = Wanted { experiment: Experiment::Infer, limit: settings.limit, spares_head };
+        let sweep = Sweep::new(options, wanted, &[Mode::Infer], backends, progress)?;
+        if let Some(path) = &settings.features {
+            sweep.require_one("--features")?;
+            if path.extension().is_none_or(|extension| extension != "npy") {
+                return Err(PlanError::option("--features", "give a file name that ends in .npy"));
+            }
+            // It proves the place writable, and leaves no file.
+            NpyWriter::create(path, feature_width(&sweep.subjects[0])?)?;
+        }
+        sweep.create_store()?;
+        Ok(Self { sweep, settings })
+    }
+
+    /// Saves each record as soon as it is known, and returns all, by task and then by contender.
+    pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
+        self.sweep.each(progress, |_, subject, task, progress| {
+            let case = subject.case(task, self.sweep.options.timeout)?;
+            let mut lineup = Lineup::new(&self.sweep, subject, &case, self.flags())?;
+            let goal = Target::Usual.goal(subject.recipe.workload)?;
+            for record in &mut lineup.records {
+                record.goal = Some(goal.clone());
+                let untrained = "the weights are drawn from the seed, so the quality is that of \
+                    chance; give --weights";
+                record.warnings.extend(subject.weights.is_none().then(|| untrained.to_owned()));
+            }
+            lineup.check(&case, progress)?;
+            lineup.in_turn(progress, |_, contender, record, progress| {
+                let session = &mut Session::start(&case, contender)?;
+                record.inference = Some(self.serve(session, subject, task, progress)?);
+                Ok(())
+            })
+        })
+    }
+
+    fn flags(&self) -> Flags {
+        let Settings { limit, features } = &self.settings;
+        let features = features.iter().map(|path| ("--features", path.display().to_string()));
+        limit.iter().map(|limit| ("--limit", limit.to_string())).chain(features).collect()
+    }
+
+    fn serve(
+        &self,
+        session: &mut Session<'_>,
+        subject: &Subject,
+        task: &Task,
+        progress: &mut dyn Progress,
+    ) -> Result<Inference, Halt> {
+        let (samples, (scores, seconds)) = match subject.recipe.workload.goal.play {
+            Some(play) => {
+                let episodes = self.settings.limit.unwrap_or(usize::MAX).min(play.test_episodes);
+                let tournament =
+                    Tournament { data: &subject.data, play, episodes, batch: task.batch };
+                (episodes, tournament.hold(session, progress)?)
+            }
+            None => (subject.data.dataset(0).items(), self.pass(session, subject, task, progress)?),
+        };
+        let latency_ns = seconds.iter().map(|seconds| (seconds * 1e9).round() as u64).collect();
+        Ok(Inference { samples: samples as u64, scores, latency_ns })
+    }
+
+    /// The scores, and the worker's seconds for each batch. Batches are made between the calls,
+    /// since a thread that made them meanwhile would slow the worker.
+    fn pass(
+        &self,
+        session: &mut Session<'_>,
+        subject: &Subject,
+        task: &Task,
+        progress: &mut dyn Progress,
+    ) -> Result<(Scores, Vec<f64>), Halt> {
+        let (dataset, goal) = (subject.data.dataset(0), &subject.recipe.workload.goal);
+        let has_head = subject.weights.as_ref().is_none_or(|given| !given.lacks_head);
+        let mut judge = has_head.then(|| Judge::new(&dataset, goal));
+        let create =
+            |path: &PathBuf| Ok::<_, Halt>(NpyWriter::create(path, feature_width(subject)?)?);
+        let mut features = self.settings.features.as_ref().map(create).transpose()?;
+        let (mut seconds, mut warm, of) =
+            (Vec::new(), BTreeSet::new(), dataset.test_batches(task.batch));
+        for number in 0..of {
+            let batch = dataset.test_batch(task.batch, number)?;
+            if warm.insert(
+                batch.tensors.values().map(|tensor| tensor.shape().to_vec()).collect::<Vec<_>>(),
+            ) {
+                predict(session, goal, &batch, number)?;
+            }
+            let before = session.worker_seconds;
+            let outputs = predict(session, goal, &batch, number)?;
+            seconds.push(session.worker_seconds - before);
+            if let Some(judge) = &mut judge {
+                judge.add(session, &batch, &outputs)?;
+            }
+            if let Some(file) = &mut features {
+                let (values, width) =
+                    (outputs[FEATURES].as_f32().unwrap_or_default(), outputs[FEATURES].shape()[1]);
+                file.append(&values[..batch.rows.len() * width])?;
+            }
+            progress.event(Event::Scoring { backend: session.backend, done: number + 1, of });
+        }
+        let scores = judge.map(|judge| judge.finish(session)).transpose()?.unwrap_or_default();
+        features.map(NpyWriter::finish).transpose()?;
+        Ok((scores, seconds))
+    }
+}
+
+fn feature_width(Subject { model, .. }: &Subject) -> Result<usize, PlanError> {
+    let features = model.entry(INFER)?.outputs.iter().find(|(name, _)| name == FEATURES);
+    let (_, features) = features.ok_or_else(|| {
+        PlanError::option(
+            "--features",
+            format!("{} gives none; use a ResNet such as resnet50", model.name),
+        )
+    })?;
+    Ok(model.type_of(*features).shape[1].bind(&Default::default())?)
+}

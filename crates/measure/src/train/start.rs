@@ -1,0 +1,114 @@
+//! Where a contender's training begins, and where its checkpoints go.
+
+use std::path::{Path, PathBuf};
+
+use fathomer_backends::Contender;
+use fathomer_results::{Sitting, Task, Training};
+
+use super::{Resume, Settings};
+use crate::checkpoint::{About, Checkpoint, FORMAT};
+use crate::{PlanError, Subject, Sweep};
+
+const FOLDER: &str = "checkpoints";
+
+pub(super) struct Start {
+    /// The one to write, as it is before this sitting's first step.
+    pub checkpoint: Checkpoint,
+    pub resumed: Option<Checkpoint>,
+}
+
+impl Start {
+    pub fn new(
+        sweep: &Sweep,
+        settings: &Settings,
+        subject: &Subject,
+        task: &Task,
+        contender: &Contender,
+    ) -> Result<Self, PlanError> {
+        let (dataset, data) = (subject.data.dataset(task.seed), subject.data.describe(""));
+        let planned = |length: super::Length| length.samples(dataset.samples()).max(1);
+        let mut about = About {
+            format: FORMAT,
+            task: task.clone(),
+            backend: contender.typed().to_owned(),
+            weights_hash: subject.weights.as_ref().map(|given| given.hash.clone()),
+            dataset_hash: data.dataset_hash,
+            test_hash: data.test_hash,
+            encoding_hash: dataset.encoding_hash(),
+            training: Training {
+                id: fathomer_results::new_id(),
+                planned_samples: planned(subject.recipe.workload.goal.length),
+                rate_factor: 1.0,
+                ..Training::default()
+            },
+        };
+        let folder = sweep.store.folder().join(FOLDER);
+        let resumed = resumed(settings, &folder, &about)?;
+        if let Some(old) = &resumed {
+            old.about.difference(&about).map_or(Ok(()), |cause| Err(old.refusal(cause)))?;
+            old.load(&subject.model)?;
+            about.weights_hash.clone_from(&old.about.weights_hash);
+            about.training =
+                Training { stop: None, checkpoint: None, ..old.about.training.clone() };
+        }
+        let training = &mut about.training;
+        training.planned_samples = settings.length.map_or(training.planned_samples, planned);
+        training.rate_factor = settings.rate_factor.unwrap_or(training.rate_factor);
+        training.sittings.push(Sitting {
+            from_samples: training.samples,
+            backend: about.backend.clone(),
+            threads: task.threads,
+            device: task.device.clone(),
+            cpu: sweep.machine.cpu.clone(),
+        });
+        let usual = folder.join(format!(
+            "{}-{}-{:.8}.safetensors",
+            task.workload,
+            contender.name(),
+            training.id
+        ));
+        let going_on = resumed.as_ref().map(|old| old.path.clone());
+        let path = settings.checkpoint.clone().or(going_on.clone()).unwrap_or(usual);
+        if path.symlink_metadata().is_ok() && Some(&path) != going_on.as_ref() {
+            let cause =
+                format!("{} is already there; add --resume, or name another file", path.display());
+            return Err(PlanError::option("--checkpoint", cause));
+        }
+        Ok(Self { checkpoint: Checkpoint { path, about }, resumed })
+    }
+
+    /// So that no hours are spent on weights that cannot be kept.
+    pub fn prove_writable(&self) -> Result<(), PlanError> {
+        let path = &self.checkpoint.path;
+        let prove = || {
+            let folder = std::path::absolute(path)?.parent().map(PathBuf::from).unwrap_or_default();
+            std::fs::create_dir_all(&folder)?;
+            tempfile::tempfile_in(folder).map(drop)
+        };
+        prove().map_err(|cause| {
+            PlanError::option(
+                "--checkpoint",
+                format!("cannot write {}: {cause}; name another file", path.display()),
+            )
+        })
+    }
+}
+
+fn resumed(
+    settings: &Settings,
+    folder: &Path,
+    run: &About,
+) -> Result<Option<Checkpoint>, PlanError> {
+    match (&settings.resume, &settings.checkpoint) {
+        (None, _) => Ok(None),
+        (Some(Resume::File(path)), _) | (Some(Resume::Latest), Some(path)) => Checkpoint::open(path).map(Some),
+        (Some(Resume::Latest), None) => Checkpoint::latest(folder, run).map(Some).ok_or_else(|| {
+            let cause = format!(
+                "it has no checkpoint of {} on {} with these options and this data; repeat the first \
+                 command with --resume, or give --resume FILE",
+                run.task.workload, run.backend
+            );
+            PlanError::Checkpoint { path: folder.to_owned(), cause }
+        }),
+    }
+}

@@ -1,0 +1,282 @@
+//! One contender's training: steps, evaluations and checkpoints.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fathomer_data::prefetch;
+use fathomer_results::{Evaluation, Goal, Loss, Record, Stop, Training};
+use fathomer_tensor::Tensors;
+
+use super::feed::{Experience, Feed};
+use super::lookahead;
+use super::start::Start;
+use crate::checkpoint::{Checkpoint, Contents};
+use crate::error::Halt;
+use crate::play::Tournament;
+use crate::predict::{Judge, Scores, predict};
+use crate::session::Session;
+use crate::{Event, Progress, Subject};
+
+const MAX_PREFETCH_THREADS: usize = 8;
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
+/// A slow checkpoint waits this many times its own time for the next.
+const CHECKPOINT_PATIENCE: u32 = 20;
+/// A point of the loss curve takes in this part of all samples so far, so a long run has few.
+const LOSS_POINT_SHARE: u64 = 64;
+
+pub(super) struct Trainer<'a, 'p> {
+    session: Session<'a>,
+    subject: &'a Subject,
+    goal: &'a Goal,
+    progress: &'p mut dyn Progress,
+    /// Its description is kept up to date.
+    checkpoint: Checkpoint,
+    next_checkpoint: Instant,
+    slow: Tensors,
+    /// Of the steps since the last point of the curve.
+    losses: Vec<f64>,
+    warnings: Vec<String>,
+}
+
+impl<'a, 'p> Trainer<'a, 'p> {
+    pub fn new(
+        mut session: Session<'a>,
+        subject: &'a Subject,
+        start: &Start,
+        goal: &'a Goal,
+        progress: &'p mut dyn Progress,
+    ) -> Result<Self, Halt> {
+        let slow = match &start.resumed {
+            Some(old) => {
+                let Contents { state, slow } = old.load(&subject.model)?;
+                session.restore(&state)?;
+                slow
+            }
+            None if subject.recipe.workload.goal.lookahead.is_some() => {
+                subject.first_weights(start.checkpoint.about.task.seed)?
+            }
+            None => Tensors::new(),
+        };
+        let verb = if start.resumed.is_some() {
+            "Resuming, with checkpoints in"
+        } else {
+            "Checkpoints go to"
+        };
+        progress.event(Event::Note(&format!("{verb} {}", start.checkpoint.path.display())));
+        let (checkpoint, next_checkpoint) =
+            (start.checkpoint.clone(), Instant::now() + CHECKPOINT_INTERVAL);
+        let (losses, warnings) = Default::default();
+        Ok(Self {
+            session,
+            subject,
+            goal,
+            progress,
+            checkpoint,
+            next_checkpoint,
+            slow,
+            losses,
+            warnings,
+        })
+    }
+
+    pub fn run(&mut self, cores: usize, max_time: Option<Duration>) -> Result<(), Halt> {
+        let (began, threads) = (Instant::now(), cores.clamp(1, MAX_PREFETCH_THREADS));
+        let is_late = || max_time.is_some_and(|time| began.elapsed() >= time);
+        let mut feed = None;
+        while !self.is_at_target() && self.done() < 1.0 && !(is_late() && feed.is_some()) {
+            let before = self.evaluations_due();
+            let (clock, worked) = (Instant::now(), self.session.worker_seconds);
+            if feed.is_none() {
+                feed = Some(
+                    self.feed(threads, max_time.and_then(|time| began.checked_add(time / 2)))?,
+                );
+            }
+            let loss = self.step(feed.as_mut().expect("it has been made"))?;
+            self.count(loss, clock.elapsed(), self.session.worker_seconds - worked);
+            if self.evaluations_due() > before {
+                self.evaluate(threads)?;
+            }
+            if Instant::now() >= self.next_checkpoint {
+                self.save()?;
+            }
+        }
+        drop(feed);
+        if self.last_evaluation().is_none() {
+            self.evaluate(threads)?;
+        }
+        self.checkpoint.about.training.stop = Some(match self.done() < 1.0 {
+            _ if self.is_at_target() => Stop::Target,
+            true => Stop::MaxTime,
+            false => Stop::End,
+        });
+        self.save()
+    }
+
+    /// Whatever was done, however it ended.
+    pub fn describe(mut self, record: &mut Record) {
+        self.close_loss_point();
+        if self.training().is_mixed() {
+            let mixed =
+                "it was resumed on another contender or machine, so it has no time to target";
+            self.warnings.push(mixed.to_owned());
+        }
+        record.warnings.append(&mut self.warnings);
+        record.training = Some(self.checkpoint.about.training);
+    }
+
+    fn training(&self) -> &Training {
+        &self.checkpoint.about.training
+    }
+
+    /// The share of the planned samples, up to 1.
+    fn done(&self) -> f64 {
+        (self.training().samples as f64 / self.training().planned_samples as f64).min(1.0)
+    }
+
+    /// The evaluation of the present weights.
+    fn last_evaluation(&self) -> Option<&Evaluation> {
+        self.training().evaluations.last().filter(|last| last.samples == self.training().samples)
+    }
+
+    fn is_at_target(&self) -> bool {
+        self.last_evaluation().is_some_and(|last| self.goal.is_met(&last.scores))
+    }
+
+    /// A shortened run is evaluated as often as a whole one, unless scoring would outweigh training.
+    fn evaluations_due(&self) -> u64 {
+        let (data, recipe) = (&self.subject.data, &self.subject.recipe.workload.goal);
+        let usual = recipe.length.samples(data.dataset(0).samples()) / recipe.evaluations;
+        let least =
+            data.test.as_ref().map_or(usual, |test| usual.min(test.dataset.samples() as u64));
+        self.training().samples
+            / (self.training().planned_samples / recipe.evaluations).max(least).max(1)
+    }
+
+    /// A game's warm-up ends at the deadline.
+    fn feed(&mut self, threads: usize, deadline: Option<Instant>) -> Result<Feed, Halt> {
+        let (data, task, done) = (&self.subject.data, &self.checkpoint.about.task, self.done());
+        let &Training { steps, planned_samples, .. } = self.training();
+        let Some(play) = self.subject.recipe.workload.goal.play else {
+            let steps = steps..planned_samples.div_ceil(task.batch as u64);
+            return Ok(Feed::stored(
+                data.dataset(task.seed),
+                task,
+                steps,
+                threads,
+                self.session.folder(),
+            ));
+        };
+        let wanted = play.warm_up.min(planned_samples as usize);
+        self.progress
+            .event(Event::Note(&format!("Playing {wanted} actions to fill the replay memory")));
+        let mut experience = Experience::new(data, play, task, steps)?;
+        let played = experience.warm_up(&mut self.session, (wanted, deadline), done)?;
+        if played < wanted {
+            self.warnings.push(format!(
+                "half of --max-time allowed {played} of {wanted} actions of warm-up"
+            ));
+        }
+        Ok(Feed::Played(experience.into()))
+    }
+
+    /// Gives the loss.
+    fn step(&mut self, feed: &mut Feed) -> Result<f64, Halt> {
+        let (recipe, done) = (&self.subject.recipe.workload.goal, self.done());
+        let &Training { steps, rate_factor, .. } = self.training();
+        let groups = self.subject.model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
+        let rates: BTreeMap<_, _> = groups
+            .map(|it| {
+                (
+                    it.name.clone(),
+                    it.learning_rate * rate_factor * (recipe.schedule)(&it.name, done),
+                )
+            })
+            .collect();
+        let batch = feed.next(&mut self.session, steps, done)?;
+        let loss = self.session.train(batch, steps, rates)?;
+        let about = &mut self.checkpoint.about;
+        about.training.steps += 1;
+        about.training.samples += about.task.batch as u64;
+
+        if let Some(lookahead) = recipe.lookahead {
+            let is_due = (steps + 1).is_multiple_of(lookahead.every);
+            if is_due {
+                let keep = (lookahead.keep)(self.done()) as f32;
+                lookahead::blend(&mut self.slow, &self.session.state()?, keep);
+            }
+            if is_due || self.done() >= 1.0 {
+                self.session.restore(&self.slow)?;
+            }
+        }
+        Ok(loss)
+    }
+
+    fn count(&mut self, loss: f64, took: Duration, worker_seconds: f64) {
+        let training = &mut self.checkpoint.about.training;
+        training.seconds += took.as_secs_f64();
+        training.worker_seconds += worker_seconds;
+        self.losses.push(loss);
+        if self.losses.len() as u64 >= training.steps / LOSS_POINT_SHARE {
+            self.close_loss_point();
+        }
+        let (backend, training) = (self.session.backend, &self.checkpoint.about.training);
+        let loss = training.losses.last().map_or(loss, |last| last.loss);
+        self.progress.event(Event::Trained { backend, training, loss });
+    }
+
+    fn close_loss_point(&mut self) {
+        let (training, steps) = (&mut self.checkpoint.about.training, self.losses.len());
+        if steps > 0 {
+            let loss = self.losses.drain(..).sum::<f64>() / steps as f64;
+            training.losses.push(Loss {
+                samples: training.samples,
+                seconds: training.seconds,
+                loss,
+            });
+        }
+    }
+
+    fn evaluate(&mut self, threads: usize) -> Result<(), Halt> {
+        let clock = Instant::now();
+        let scores = self.score(threads)?;
+        let (backend, training) = (self.session.backend, &mut self.checkpoint.about.training);
+        self.progress.event(Event::Scored { backend, training, goal: self.goal, scores: &scores });
+        let (samples, seconds) = (training.samples, training.seconds);
+        let evaluation_seconds = clock.elapsed().as_secs_f64();
+        training.evaluations.push(Evaluation { samples, seconds, evaluation_seconds, scores });
+        Ok(())
+    }
+
+    fn score(&mut self, threads: usize) -> Result<Scores, Halt> {
+        let (data, recipe) = (&self.subject.data, &self.subject.recipe.workload.goal);
+        let (session, batch) = (&mut self.session, self.checkpoint.about.task.batch);
+        if let Some(play) = recipe.play {
+            let tournament = Tournament { data, play, episodes: play.test_episodes, batch };
+            return Ok(tournament.hold(session, self.progress)?.0);
+        }
+        let test = &data.test.as_ref().expect("training has a test split").dataset;
+        let (mut judge, of, shared) =
+            (Judge::new(test, recipe), test.test_batches(batch), test.clone());
+        let batches = prefetch(0..of as u64, threads, move |number| {
+            shared.test_batch(batch, number as usize)
+        });
+        for (number, batch) in batches.enumerate() {
+            let batch = batch?;
+            let outputs = predict(session, recipe, &batch, number)?;
+            judge.add(session, &batch, &outputs)?;
+            self.progress.event(Event::Scoring { backend: session.backend, done: number + 1, of });
+        }
+        judge.finish(session)
+    }
+
+    fn save(&mut self) -> Result<(), Halt> {
+        let clock = Instant::now();
+        self.close_loss_point();
+        self.checkpoint.save(Contents { state: self.session.state()?, slow: self.slow.clone() })?;
+        self.checkpoint.about.training.checkpoint =
+            Some(self.checkpoint.path.display().to_string());
+        self.next_checkpoint =
+            Instant::now() + CHECKPOINT_INTERVAL.max(clock.elapsed() * CHECKPOINT_PATIENCE);
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Weights from a file or from the Hugging Face Hub, fitted to a model.
+
+use std::path::{Path, PathBuf};
+
+use fathomer_fetch::HubFile;
+use fathomer_model::{Model, State};
+use fathomer_results::Experiment;
+use fathomer_tensor::{DType, Tensors};
+use fathomer_zoo::Workload;
+
+use crate::checkpoint::{About, SLOW};
+use crate::data::{Data, Wanted};
+use crate::session::is_finite;
+use crate::{Options, PlanError, Progress, download};
+
+/// What PyTorch's wrappers put before every name.
+const WRAPPERS: [&str; 3] = ["module.", "_orig_mod.", "model."];
+
+pub(crate) enum Origin {
+    File(PathBuf),
+    Hub(HubFile),
+}
+
+impl Origin {
+    /// A folder stands for its `model.safetensors`.
+    pub fn of(named: &Path) -> Result<Self, PlanError> {
+        let inside = named.join("model.safetensors");
+        Ok(match named.to_str().filter(|name| name.starts_with(HubFile::PREFIX)) {
+            Some(name) => Self::Hub(name.parse()?),
+            None if inside.is_file() => Self::File(inside),
+            None => Self::File(named.to_owned()),
+        })
+    }
+}
+
+pub(crate) struct Given {
+    pub tensors: Tensors,
+    pub hash: String,
+    pub warnings: Vec<String>,
+    /// The last layer is not among the tensors.
+    pub lacks_head: bool,
+}
+
+impl Given {
+    /// Those of `--weights`; or, but for timing, those that the workload consists of.
+    pub fn load(
+        (workload, model, data): (&Workload, &Model, &Data),
+        options: &Options,
+        wanted: Wanted,
+        progress: &mut dyn Progress,
+    ) -> Result<Option<Self>, PlanError> {
+        let own = workload.pretrained.and_then(|pretrained| pretrained.repository);
+        let path = match (options.weights.as_deref().map(Origin::of).transpose()?, own) {
+            (Some(Origin::File(path)), _) => path,
+            (Some(Origin::Hub(file)), _) => download::from_hub(&file, progress)?,
+            (None, Some(own)) if wanted.experiment != Experiment::Run => {
+                download::from_hub(&download::in_repository(own), progress)?
+            }
+            (None, _) => return Ok(None),
+        };
+        let (tensors, metadata) = fathomer_tensor::load_with_metadata(&path)?;
+        let adapt = workload.pretrained.map_or(std::convert::identity as fn(_) -> _, |it| it.adapt);
+        let head = workload.pretrained.and_then(|it| it.head).filter(|_| wanted.spares_head);
+        let misfit =
+            |cause| PlanError::Weights { path: path.clone(), workload: workload.name, cause };
+        let mut given = Self::fit(adapt(unwrapped(tensors)), model, head).map_err(misfit)?;
+
+        let trained_on = About::of(&metadata).ok().map(|about| about.encoding_hash);
+        if trained_on
+            .zip(data.main.as_ref())
+            .is_some_and(|(old, new)| old != new.dataset.encoding_hash())
+        {
+            let cause = "they were trained on data with other classes or another vocabulary";
+            if wanted.experiment == Experiment::Infer && !wanted.spares_head {
+                return Err(misfit(format!("{cause}; give that data, with its training split")));
+            }
+            given.warnings.push(format!("the weights may not suit the data: {cause}"));
+        }
+        Ok(Some(given))
+    }
+
+    /// Tensors that the model has no use for, such as PyTorch's batch counters, are left out.
+    fn fit(mut file: Tensors, model: &Model, spare: Option<&str>) -> Result<Self, String> {
+        let is_spare =
+            |name: &str| name.rsplit_once('.').map(|(layer, _)| layer) == spare && spare.is_some();
+        let (mut tensors, mut lacks_head) = (Tensors::new(), false);
+        for state in model.state.iter().filter(|state| state.is_weight()) {
+            match take(&mut file, state) {
+                Ok(tensor) => _ = tensors.insert(state.name.clone(), tensor),
+                Err(_) if is_spare(&state.name) => lacks_head = true,
+                Err(cause) => return Err(cause),
+            }
+        }
+        let mut warnings = Vec::new();
+        if let Some(head) = spare.filter(|_| lacks_head) {
+            tensors.retain(|name, _| !is_spare(name));
+            warnings.push(format!(
+                "the weights have no `{head}` for these classes, so it starts afresh"
+            ));
+        }
+        // A deeper ResNet's file has all that a shallower one needs.
+        let is_layer = |name: &&String| name.ends_with(".weight") && !name.starts_with(SLOW);
+        let is_unused = |name: &&String| model.state.iter().all(|state| state.name != **name);
+        if let unused @ [first, ..] =
+            &file.keys().filter(is_layer).filter(is_unused).collect::<Vec<_>>()[..]
+        {
+            let count = unused.len();
+            warnings.push(format!(
+                "the weights have {count} layers that the model lacks, such as `{first}`"
+            ));
+        }
+        Ok(Self { hash: crate::case::hash([&tensors]), tensors, warnings, lacks_head })
+    }
+}
+
+/// Removes a tensor of the model's from those of a file.
+pub(crate) fn take(file: &mut Tensors, state: &State) -> Result<fathomer_tensor::Tensor, String> {
+    let (name, shape) = (&state.name, &state.shape);
+    match file.remove(name) {
+        Some(found) if found.shape() != shape || found.dtype() != DType::F32 => Err(format!(
+            "`{name}` is {}{:?}, not f32{shape:?}; give the settings and data that they were made for",
+            found.dtype(),
+            found.shape()
+        )),
+        Some(found) if !is_finite(&found) => {
+            Err(format!("`{name}` is not finite; save them again"))
+        }
+        Some(found) => Ok(found),
+        None => Err(format!("`{name}` is missing; `fathomer export` shows the model's names")),
+    }
+}
+
+fn unwrapped(mut tensors: Tensors) -> Tensors {
+    let is_shared = |tensors: &Tensors, start: &str| {
+        !tensors.is_empty() && tensors.keys().all(|name| name.starts_with(start))
+    };
+    while let Some(start) = WRAPPERS.into_iter().find(|start| is_shared(&tensors, start)) {
+        tensors = tensors
+            .into_iter()
+            .map(|(name, tensor)| (name[start.len()..].to_owned(), tensor))
+            .collect();
+    }
+    tensors
+}

@@ -1,0 +1,110 @@
+//! The charts and tables of `train` and `infer`.
+
+use fathomer_analysis::quantile;
+use fathomer_results::{Experiment, Record, Status};
+use maud::{Markup, html};
+
+use super::curves::{Axis, Chart, Curve};
+use super::overview::outcome_badge;
+use crate::contest::Entry;
+use crate::{quality, units};
+
+/// Entries with their colours.
+type Entries<'a> = [(&'a Entry<'a>, &'a String)];
+
+pub fn training(entries: &Entries<'_>) -> Markup {
+    let Some(goal) = &entries[0].0.record.goal else { return table(entries) };
+    let scores = |record: &Record| {
+        let evaluations = record.training.iter().flat_map(|training| &training.evaluations);
+        evaluations.filter_map(|at| Some([at.seconds, goal.quality(&at.scores)?])).collect()
+    };
+    let losses = |record: &Record| {
+        let points = record.training.iter().flat_map(|training| &training.losses);
+        points.map(|point| [point.samples as f64, point.loss]).collect()
+    };
+    let longest =
+        entries.iter().filter_map(|(entry, _)| Some(entry.record.training.as_ref()?.seconds));
+    let (unit, seconds) = match longest.fold(0.0, f64::max) {
+        ..300.0 => ("s", 1.0),
+        ..18_000.0 => ("min", 60.0),
+        _ => ("h", 3600.0),
+    };
+    let learning = Chart {
+        title: &format!("Test {}", quality::name(&goal.metric)),
+        explanation: "by training time",
+        curves: curves(entries, scores),
+        x: Axis::FromZero { unit: seconds, label: &|time| format!("{time} {unit}") },
+        y: Axis::Linear(&|score| quality::round_value(&goal.metric, score)),
+        target: goal.target,
+        has_dots: true,
+    };
+    let loss = Chart {
+        title: "Training loss",
+        explanation: "by samples; logarithmic",
+        curves: curves(entries, losses),
+        x: Axis::FromZero { unit: 1.0, label: &|samples| units::count(samples as u64) },
+        y: Axis::Logarithmic(&|loss| loss.to_string()),
+        target: None,
+        has_dots: false,
+    };
+    html! { div.columns { (learning.draw()) (loss.draw()) } (table(entries)) }
+}
+
+pub fn inference(entries: &Entries<'_>) -> Markup {
+    let spread = |record: &Record| {
+        let sound = record.inference.iter().filter(|_| record.status == Status::Ok);
+        let all: Vec<_> = sound.flat_map(|it| &it.latency_ns).map(|&ns| ns as f64 / 1e6).collect();
+        let at = |percent| Some([percent, quantile(all.iter().copied(), percent / 100.0)?]);
+        (0..=100).map(f64::from).filter_map(at).collect()
+    };
+    let latency = Chart {
+        title: "Latency of a batch",
+        explanation: "by the share of batches that are quicker; logarithmic",
+        curves: curves(entries, spread),
+        x: Axis::FromZero { unit: 1.0, label: &|percent| format!("{percent}%") },
+        y: Axis::Logarithmic(&units::milliseconds),
+        target: None,
+        has_dots: false,
+    };
+    html! { (latency.draw()) (table(entries)) }
+}
+
+fn curves<'a>(entries: &Entries<'a>, points: impl Fn(&Record) -> Vec<[f64; 2]>) -> Vec<Curve<'a>> {
+    entries.iter().map(|&(entry, colour)| Curve { colour, points: points(entry.record) }).collect()
+}
+
+fn table(entries: &Entries<'_>) -> Markup {
+    html! {
+        div.scroll { table {
+            tr { th.words { "Contender" } (headings(entries[0].0.record.experiment)) }
+            @for (entry, colour) in entries {
+                tr { td.words { span.swatch.(colour) {} (entry.label) } (cells(entry)) }
+            }
+        } }
+    }
+}
+
+pub fn headings(experiment: Experiment) -> Markup {
+    html! {
+        th { "Quality" } th { "Target" } th { "Samples" }
+        @if experiment == Experiment::Train {
+            th { "Time to target" } th { "Training time" }
+        } @else {
+            th { "Mean" } th { "p50" } th { "p90" } th { "p99" }
+        }
+        th.words { "Result" } th.words { "Check" }
+    }
+}
+
+pub fn cells(entry: &Entry) -> Markup {
+    html! {
+        td { (entry.quality()) } td { (entry.target()) } td { (entry.samples()) }
+        @if entry.record.experiment == Experiment::Train {
+            td { (entry.time_to_target()) } td { (entry.training_time()) }
+        } @else {
+            td { (entry.latency(|it| it.mean)) } td { (entry.latency(|it| it.p50)) }
+            td { (entry.latency(|it| it.p90)) } td { (entry.latency(|it| it.p99)) }
+        }
+        td.words { (outcome_badge(entry)) } td.words { (entry.check()) }
+    }
+}
