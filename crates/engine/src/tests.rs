@@ -7,7 +7,7 @@ mod random_models;
 
 use std::collections::BTreeMap;
 
-use fathomer_model::{Dims, INFER, Model, RandomKind, TRAIN};
+use fathomer_model::{Dims, Model, RandomKind, TRAIN};
 use fathomer_tensor::{Tensor, Tensors};
 use fathomer_zoo::specimens::{self, Specimen};
 use rand::{Rng, SeedableRng};

@@ -60,8 +60,8 @@ pub(crate) fn target(goal: &Goal) -> Option<String> {
 
 fn final_scores(record: &Record) -> Option<&BTreeMap<String, f64>> {
     let last = record.training.as_ref().and_then(|training| training.evaluations.last());
-    last.map(|last| &last.scores)
-        .or(Some(&record.inference.as_ref()?.scores).filter(|it| !it.is_empty()))
+    let served = record.inference.as_ref().map(|inference| &inference.scores);
+    last.map(|last| &last.scores).or(served).filter(|scores| !scores.is_empty())
 }
 
 impl Entry<'_> {

@@ -1,11 +1,17 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use fathomer_data::{Dataset, Source, Split};
+use fathomer_data::{Augment, Dataset, ImageSet, Images, Shapes, Source, Split, Survey};
 use fathomer_tensor::Tensor;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+pub const fn unchanged(usual: ImageSet, side: usize) -> Images {
+    Images { usual, side, resize: side, normalise: None, augment: Augment::NONE }
+}
+
+pub const MNIST: Source = Source::Images(unchanged(ImageSet::Mnist, 28));
+pub const CIFAR: Source = Source::Images(unchanged(ImageSet::Cifar10, 32));
 pub const IMDB: Source = Source::Imdb { vocabulary: 8, words: 5 };
 pub const BABI: Source = Source::Babi { task: 1, memories: 2 };
 
@@ -82,6 +88,90 @@ pub fn tar(files: &Files) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
+pub fn zip(files: &Files) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, bytes) in files {
+        writer.start_file(name.as_str(), zip::write::SimpleFileOptions::default()).unwrap();
+        writer.write_all(bytes).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+pub fn littered(files: &Files) -> Files {
+    let litter = files.iter().flat_map(|(path, _)| {
+        let (folder, name) = path.rsplit_once('/').unwrap();
+        let names = [
+            ".DS_Store".into(),
+            "Thumbs.db".into(),
+            format!("._{name}"),
+            format!("{name}~"),
+            format!("#{name}#"),
+        ];
+        let beside = names.map(|name: String| format!("{folder}/{name}"));
+        beside.into_iter().chain([format!("{path}.bak"), format!("__MACOSX/{path}")])
+    });
+    let litter: std::collections::BTreeSet<_> = litter.collect();
+    litter.into_iter().map(|path| (path, b"\0\x05\x16\x07".to_vec())).chain(files.clone()).collect()
+}
+
+/// The same text as editors and other systems save it.
+pub fn saved_forms(text: &str) -> Vec<Vec<u8>> {
+    let marked = format!("\u{feff}{text}");
+    vec![
+        marked.clone().into(),
+        text.replace('\n', "\r\n").into(),
+        text.replace('\n', "\r").into(),
+        text.trim_end().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        text.chars().map(|letter| u8::try_from(letter).unwrap()).collect(),
+    ]
+}
+
+pub fn hash(source: &Source, files: &Files) -> String {
+    Folder::with(files).open(source, "", Split::Train).hash()
+}
+
+/// The first file, as each system saves it, gives the same samples.
+#[track_caller]
+pub fn assert_any_saved_form_reads_alike(source: &Source, clean: &Files) {
+    for (form, bytes) in saved_forms(str::from_utf8(&clean[0].1).unwrap()).into_iter().enumerate() {
+        let mut files = clean.clone();
+        files[0].1 = bytes;
+        assert_eq!(hash(source, &files), hash(source, clean), "form {form}");
+    }
+}
+
+/// Deeper, littered, and in each kind of archive, it gives the same samples.
+#[track_caller]
+pub fn assert_any_packing_reads_alike(source: &Source, clean: &Files) {
+    let deeper = littered(&under("download/set", clean.clone()));
+    let archives =
+        [("a.zip", zip(&deeper)), ("a.tar", tar(&deeper)), ("a.tar.gz", gzip(&tar(&deeper)))];
+    assert_eq!(hash(source, &deeper), hash(source, clean));
+    for (name, bytes) in archives {
+        let folder = Folder::with(&files([(name, &bytes)]));
+        for inside in ["", name] {
+            assert_eq!(
+                folder.open(source, inside, Split::Train).hash(),
+                hash(source, clean),
+                "{name}"
+            );
+        }
+    }
+}
+
+#[track_caller]
+pub fn assert_noted(dataset: &Dataset, phrase: &str) {
+    let notes = dataset.notes(Shapes::Bucketed);
+    assert!(notes.iter().any(|note| note.contains(phrase)), "{phrase} is not in {notes:?}");
+}
+
+pub fn ids(dataset: &Dataset, name: &str) -> Vec<i64> {
+    whole(dataset, name).as_i64().unwrap().to_vec()
+}
+
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -103,6 +193,10 @@ impl Folder {
         Dataset::open(source, &self.path(inside), split).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    pub fn survey(&self) -> Survey {
+        fathomer_data::survey(&self.path("")).unwrap()
+    }
+
     #[track_caller]
     pub fn assert_refused(&self, source: &Source, inside: &str, phrases: &[&str]) {
         let error =
@@ -113,5 +207,5 @@ impl Folder {
 
 /// One column of the whole dataset.
 pub fn whole(dataset: &Dataset, name: &str) -> Tensor {
-    dataset.in_order(dataset.samples()).next().unwrap().tensors.remove(name).unwrap()
+    dataset.test_batch(dataset.samples(), 0).unwrap().tensors.remove(name).unwrap()
 }

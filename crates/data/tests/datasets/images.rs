@@ -1,4 +1,4 @@
-use fathomer_data::{Dataset, Source, Split};
+use fathomer_data::{Dataset, Split};
 use fathomer_tensor::Tensor;
 
 use crate::fixtures::*;
@@ -6,17 +6,17 @@ use crate::fixtures::*;
 #[test]
 fn cifar_is_read_plane_by_plane() {
     let folder = Folder::with(&cifar());
-    let train = folder.open(&Source::Cifar10, "", Split::Train);
+    let train = folder.open(&CIFAR, "", Split::Train);
     assert_eq!(whole(&train, "labels"), Tensor::i64([5], vec![1, 2, 3, 4, 5]));
     assert_eq!((train.name(), train.is_real(), train.facts().classes), ("cifar10", true, 10));
-    let test = folder.open(&Source::Cifar10, "", Split::Test);
+    let test = folder.open(&CIFAR, "", Split::Test);
     let planes = [[6.0 / 255.0; 1024], [0.2; 1024], [1.0; 1024]].concat();
     assert_eq!(whole(&test, "images"), Tensor::f32([1, 3, 32, 32], planes));
 }
 
 #[test]
 fn mnist_is_read_row_by_row() {
-    let train = Folder::with(&mnist(&[5, 0])).open(&Source::Mnist, "", Split::Train);
+    let train = Folder::with(&mnist(&[5, 0])).open(&MNIST, "", Split::Train);
     assert_eq!(whole(&train, "labels"), Tensor::i64([2], vec![5, 0]));
     let pixels = (0..2 * 784).map(|at| f32::from(at % 784 == 28 + 2)).collect();
     assert_eq!(whole(&train, "images"), Tensor::f32([2, 1, 28, 28], pixels));
@@ -25,7 +25,7 @@ fn mnist_is_read_row_by_row() {
 #[test]
 fn a_bad_file_is_named_with_its_cause() {
     let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n";
-    for (source, clean) in [(Source::Cifar10, cifar()), (Source::Mnist, mnist(&[1, 2]))] {
+    for (source, clean) in [(CIFAR, cifar()), (MNIST, mnist(&[1, 2]))] {
         let (name, bytes) = &clean[0];
         let zipped = gzip(bytes);
         for (content, cause) in [
@@ -46,27 +46,27 @@ fn a_bad_file_is_named_with_its_cause() {
 
 #[test]
 fn files_that_disagree_with_the_format_are_refused() {
-    Folder::with(&mnist(&[1, 10])).assert_refused(&Source::Mnist, "", &["image 1", "label 10"]);
-    Folder::with(&mnist(&[])).assert_refused(&Source::Mnist, "", &["no samples"]);
+    Folder::with(&mnist(&[1, 10])).assert_refused(&MNIST, "", &["image 1", "label 10"]);
+    Folder::with(&mnist(&[])).assert_refused(&MNIST, "", &["no samples"]);
     let mut files = mnist(&[1, 2]);
     files[1] = mnist(&[1]).remove(1);
-    Folder::with(&files).assert_refused(&Source::Mnist, "", &["1 labels for the 2 images"]);
+    Folder::with(&files).assert_refused(&MNIST, "", &["1 labels for the 2 images"]);
     files[1].1 = files[0].1.clone();
-    Folder::with(&files).assert_refused(&Source::Mnist, "", &["train-labels", "not an idx1"]);
+    Folder::with(&files).assert_refused(&MNIST, "", &["train-labels", "not an idx1"]);
     let mut files = cifar();
     files[2].1[0] = 77;
-    Folder::with(&files).assert_refused(&Source::Cifar10, "", &["data_batch_3.bin", "label 77"]);
+    Folder::with(&files).assert_refused(&CIFAR, "", &["data_batch_3.bin", "label 77"]);
 }
 
 #[test]
 fn cifars_python_version_is_told_apart() {
     let python = under("cifar-10-batches-py", files([("data_batch_1", b"\x80\x02}q\x01")]));
     let advice = ["Python", "cifar-10-binary.tar.gz"];
-    Folder::with(&python).assert_refused(&Source::Cifar10, "", &advice);
+    Folder::with(&python).assert_refused(&CIFAR, "", &advice);
     let archive = files([("cifar-10-python.tar.gz", &gzip(&tar(&python)))]);
-    Folder::with(&archive).assert_refused(&Source::Cifar10, "", &advice);
+    Folder::with(&archive).assert_refused(&CIFAR, "", &advice);
     let both = [python, under("cifar-10-batches-bin", cifar())].concat();
-    assert_eq!(Folder::with(&both).open(&Source::Cifar10, "", Split::Train).samples(), 5);
+    assert_eq!(Folder::with(&both).open(&CIFAR, "", Split::Train).samples(), 5);
 }
 
 #[test]
@@ -76,8 +76,7 @@ fn no_damage_to_a_header_is_read_or_panics() {
         for (at, flip) in (0..header).flat_map(|at| [(at, 1), (at, 0xff)]) {
             let mut files = clean.clone();
             files[file].1[at] ^= flip;
-            let opened =
-                Dataset::open(&Source::Mnist, &Folder::with(&files).path(""), Split::Train);
+            let opened = Dataset::open(&MNIST, &Folder::with(&files).path(""), Split::Train);
             assert!(opened.is_err(), "byte {at} of {}", files[file].0);
         }
     }

@@ -2,6 +2,11 @@
 
 mod batches;
 mod fixtures;
+mod image_files;
 mod images;
+mod parallel;
 mod places;
+mod questions;
+mod speech;
+mod surveys;
 mod text;

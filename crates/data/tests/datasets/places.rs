@@ -8,22 +8,11 @@ fn published() -> [(Source, Files, &'static str); 4] {
     let languages = [("en", STORIES.as_bytes()), ("en-10k", other), ("hn", other)];
     let tasks = languages.into_iter().flat_map(|(name, text)| under(name, babi(text))).collect();
     [
-        (Source::Cifar10, under("cifar-10-batches-bin", cifar()), "cifar-10-binary.tar.gz"),
-        (Source::Mnist, under("MNIST/raw", mnist(&[5, 0, 4])), "mnist.tgz"),
+        (CIFAR, under("cifar-10-batches-bin", cifar()), "cifar-10-binary.tar.gz"),
+        (MNIST, under("MNIST/raw", mnist(&[5, 0, 4])), "mnist.tgz"),
         (IMDB, under("aclImdb", imdb()), "aclImdb_v1.tar.gz"),
         (BABI, under("tasks_1-20_v1-2", tasks), "babi_tasks_1-20_v1-2.tar.gz"),
     ]
-}
-
-fn littered(files: &Files) -> Files {
-    let litter = files.iter().flat_map(|(path, _)| {
-        let (folder, name) = path.rsplit_once('/').unwrap();
-        let names =
-            [".DS_Store".into(), format!("._{name}"), format!("{name}~"), format!("#{name}#")];
-        let beside = names.map(|name: String| format!("{folder}/{name}"));
-        beside.into_iter().chain([format!("{path}.bak"), format!("__MACOSX/{path}")])
-    });
-    litter.map(|path| (path, b"\0\x05\x16\x07".to_vec())).chain(files.clone()).collect()
 }
 
 #[test]
@@ -56,7 +45,7 @@ fn mnist_is_read_as_published_in_gz_files() {
     let clean = mnist(&[5, 0, 4]);
     let zipped = clean.iter().map(|(name, bytes)| (format!("{name}.gz"), gzip(bytes))).collect();
     let dotted = clean.iter().map(|(name, bytes)| (name.replace("-idx", ".idx"), bytes.clone()));
-    let hash = |files: &Files| Folder::with(files).open(&Source::Mnist, "", Split::Test).hash();
+    let hash = |files: &Files| Folder::with(files).open(&MNIST, "", Split::Test).hash();
     assert_eq!(hash(&zipped), hash(&clean));
     assert_eq!(hash(&dotted.collect()), hash(&clean));
     assert_ne!(hash(&mnist(&[5, 0, 3])), hash(&clean));
@@ -66,11 +55,11 @@ fn mnist_is_read_as_published_in_gz_files() {
 fn mnist_wins_over_fashion_unless_that_is_pointed_at() {
     let fashion = under("fashion-mnist", mnist(&[9, 0, 0, 3, 0, 2, 7, 2, 5, 5]));
     let both = Folder::with(&[fashion.clone(), under("mnist", mnist(&[5]))].concat());
-    assert_eq!(both.open(&Source::Mnist, "", Split::Train).name(), "mnist");
-    assert_eq!(both.open(&Source::Mnist, "fashion-mnist", Split::Train).name(), "fashion-mnist");
+    assert_eq!(both.open(&MNIST, "", Split::Train).name(), "mnist");
+    assert_eq!(both.open(&MNIST, "fashion-mnist", Split::Train).name(), "fashion-mnist");
     let emptied = Folder::with(&[fashion, files([("mnist/README", b"gone")])].concat());
     for inside in ["", "mnist"] {
-        emptied.assert_refused(&Source::Mnist, inside, &["found no MNIST"]);
+        emptied.assert_refused(&MNIST, inside, &["found no MNIST"]);
     }
 }
 
@@ -85,9 +74,9 @@ fn the_larger_babi_is_read_only_when_pointed_at() {
 #[test]
 fn two_equal_candidates_are_not_guessed_between() {
     let two = [under("digits", mnist(&[1])), under("letters", mnist(&[2]))].concat();
-    Folder::with(&two).assert_refused(&Source::Mnist, "", &["digits", "letters"]);
+    Folder::with(&two).assert_refused(&MNIST, "", &["digits", "letters"]);
     let packed = Folder::with(&files([("two.tar", &tar(&two))]));
-    packed.assert_refused(&Source::Mnist, "two.tar", &["digits", "letters"]);
+    packed.assert_refused(&MNIST, "two.tar", &["digits", "letters"]);
 }
 
 #[test]
@@ -105,13 +94,13 @@ fn a_wrong_path_or_archive_is_named() {
         ("half.tar.gz", "cut short"),
         ("nearly.tar.gz", "cut short"),
         ("empty.tar.gz", "is empty"),
-        ("imdb.zip", "unpack it"),
+        ("imdb.zip", "cut short"),
         ("notes.md", "found no IMDB"),
         ("absent", "cannot read"),
     ] {
         folder.assert_refused(&IMDB, name, &[name, cause]);
     }
-    folder.assert_refused(&Source::Cifar10, "whole.tar.gz", &["found no CIFAR-10"]);
+    folder.assert_refused(&CIFAR, "whole.tar.gz", &["found no CIFAR-10"]);
 }
 
 #[cfg(unix)]
@@ -121,6 +110,6 @@ fn links_are_followed_and_a_loop_of_them_ends() {
     std::fs::create_dir(folder.path("data")).unwrap();
     std::os::unix::fs::symlink(folder.path("elsewhere/digits"), folder.path("data/mnist")).unwrap();
     std::os::unix::fs::symlink(folder.path("data"), folder.path("data/loop")).unwrap();
-    assert_eq!(folder.open(&Source::Mnist, "data", Split::Train).samples(), 1);
+    assert_eq!(folder.open(&MNIST, "data", Split::Train).samples(), 1);
     folder.assert_refused(&IMDB, "data", &["found no IMDB"]);
 }

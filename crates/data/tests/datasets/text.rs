@@ -3,6 +3,8 @@ use fathomer_tensor::Tensor;
 
 use crate::fixtures::*;
 
+const ROOMY: Source = Source::Imdb { vocabulary: 100, words: 10 };
+
 #[test]
 fn reviews_are_ranked_cut_and_padded() {
     // By frequency and then first use: film 4, bad 5, a 6, it's 7; café and br are past 8 ids.
@@ -11,6 +13,7 @@ fn reviews_are_ranked_cut_and_padded() {
     let rows = [[2, 4, 2, 6, 4], [1, 5, 5, 4, 0], [1, 4, 0, 0, 0]];
     assert_eq!(whole(&train, "tokens"), Tensor::i64([3, 5], rows.concat()));
     assert_eq!(whole(&train, "labels"), Tensor::i64([3], vec![0, 0, 1]));
+    assert_noted(&train, "without a label: 1");
     let test = folder.open(&Source::Imdb { vocabulary: 100, words: 5 }, "", Split::Test);
     let rows = [[1, 2, 2, 2, 5], [1, 7, 4, 0, 0]];
     assert_eq!(whole(&test, "tokens"), Tensor::i64([2, 5], rows.concat()));
@@ -28,40 +31,52 @@ fn stories_are_told_most_recent_first() {
     let question = [[12, 4, 6, 0, 0], [12, 4, 13, 0, 0], [12, 4, 6, 0, 0]].concat();
     assert_eq!(whole(&train, "question"), Tensor::i64([3, 5], question));
     assert_eq!(whole(&train, "answer"), Tensor::i64([3], vec![2, 1, 8]));
-    let facts = Facts { classes: 14, vocabulary: 14, words: 5 };
+    let facts = Facts { classes: 14, vocabulary: 14, words: 5, ..Facts::default() };
     assert_eq!((train.facts(), folder.open(&BABI, "", Split::Test).facts()), (facts, facts));
-}
-
-/// The same text as editors and other systems save it.
-fn saved_forms(text: &str) -> Vec<Vec<u8>> {
-    let marked = format!("\u{feff}{text}");
-    vec![
-        marked.clone().into(),
-        text.replace('\n', "\r\n").into(),
-        text.replace('\n', "\r").into(),
-        text.replace('\n', " \n\n").into(),
-        text.replace('\t', "    ").into(),
-        text.trim_end().into(),
-        text.replace('é', "e\u{301}").replace('ë', "e\u{308}").into(),
-        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        text.chars().map(|letter| u8::try_from(letter).unwrap()).collect(),
-    ]
 }
 
 #[test]
 fn every_saved_form_reads_like_clean_text() {
-    let roomy = Source::Imdb { vocabulary: 100, words: 10 };
     let reviews = [files([("train/pos/1_9.txt", "Café\ncafé it's\n".as_bytes())]), imdb()].concat();
-    for (source, clean) in [(BABI, babi(STORIES.as_bytes())), (roomy, reviews)] {
-        let hash = |files: &Files| Folder::with(files).open(&source, "", Split::Train).hash();
-        for (form, bytes) in saved_forms(str::from_utf8(&clean[0].1).unwrap()).iter().enumerate() {
-            let mut files = clean.clone();
-            files[0].1.clone_from(bytes);
-            assert_eq!(hash(&files), hash(&clean), "form {form} of {source:?}");
-        }
+    for (source, clean) in [(BABI, babi(STORIES.as_bytes())), (ROOMY, reviews)] {
+        assert_any_saved_form_reads_alike(&source, &clean);
+        let text =
+            str::from_utf8(&clean[0].1).unwrap().replace('\n', " \n\n").replace('\t', "    ");
+        let mut untidy = clean.clone();
+        untidy[0].1 = text.replace('é', "e\u{301}").replace('ë', "e\u{308}").into();
+        assert_eq!(hash(&source, &untidy), hash(&source, &clean));
     }
+}
+
+#[test]
+fn a_users_texts_give_their_own_classes_and_vocabulary() {
+    let topics = ["art", "law", "sport"].into_iter().flat_map(|topic| {
+        (0..10)
+            .map(move |n| (format!("{topic}/note {n}.txt"), format!("about {topic}").into_bytes()))
+    });
+    let topics: Files = topics.collect();
+    let folder = Folder::with(&topics);
+    let [train, test] = [Split::Train, Split::Test].map(|split| folder.open(&ROOMY, "", split));
+    assert_eq!((train.samples(), ids(&test, "labels")), (27, vec![0, 1, 2]));
+    assert_eq!((train.facts().classes, train.facts().vocabulary), (3, 4 + 4));
+    assert_noted(&train, "3 of its 30 samples are held out");
+    assert_any_packing_reads_alike(&ROOMY, &topics);
+}
+
+#[test]
+fn a_table_of_texts_reads_as_spreadsheets_save_it() {
+    let table = |text: &str| files([("reviews.csv", text.as_bytes())]);
+    let clean = "id,review,sentiment\n1,\"Good, café\",pos\n2,Bad,neg\n3,\"Two\nlines\",pos\n";
+    let all = Folder::with(&table(clean)).open(&ROOMY, "reviews.csv", Split::Scored);
+    assert_eq!(ids(&all, "labels"), [1, 0, 1]);
+    assert_any_saved_form_reads_alike(&ROOMY, &table(clean));
+    let european = "Label;Text\nPOS;Good, café\nneg;Bad\npos;Two lines\n";
+    assert_eq!(hash(&ROOMY, &table(european)), hash(&ROOMY, &table(clean)));
+    Folder::with(&table(&format!("{clean}4,,neg\n"))).assert_refused(
+        &ROOMY,
+        "",
+        &["reviews.csv", "line 6"],
+    );
 }
 
 #[test]
@@ -87,7 +102,7 @@ fn missing_text_is_refused() {
     let stories = Folder::with(&babi(STORIES.as_bytes()));
     stories.assert_refused(&Source::Babi { task: 2, memories: 2 }, "", &["qa2_*_train.txt"]);
     stories.assert_refused(&Source::Babi { task: 21, memories: 2 }, "", &["`task`", "1 to 20"]);
-    Folder::with(&imdb()[2..].into()).assert_refused(&IMDB, "", &["neg", "no reviews"]);
+    Folder::with(&imdb()[..2].into()).assert_refused(&IMDB, "", &["one class"]);
     let blank = [imdb(), files([("train/pos/7_7.txt", b" \r\n")])].concat();
     Folder::with(&blank).assert_refused(&IMDB, "", &["7_7.txt", "no words"]);
 }

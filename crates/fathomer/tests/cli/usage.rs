@@ -21,7 +21,17 @@ fn list_gives_the_published_parameter_counts() {
 #[test]
 fn every_command_has_an_example() {
     let sandbox = Sandbox::new();
-    for command in ["list", "run", "export", "report", "backends", "backends install"] {
+    for command in [
+        "list",
+        "run",
+        "train",
+        "infer",
+        "data",
+        "export",
+        "report",
+        "backends",
+        "backends install",
+    ] {
         let help = sandbox.run(&format!("{command} --help")).exiting(0).stdout;
         assert!(help.contains(&format!("Examples:\n  fathomer {command}")), "{help}");
     }
@@ -61,6 +71,23 @@ fn wrong_usage_exits_2_with_a_remedy_and_measures_nothing() {
         ("run memnet --data absent", "absent"),
         ("run memnet --weights file", "file"),
         ("run memnet --results file/results", "--results"),
+        ("run vgg --batch 100000", "would fit"),
+        ("run fc --set width=16384 --set depth=128", "no batch would fit"),
+        ("train", "WHAT"),
+        ("train memnet --target 99", "0.94"),
+        ("train memnet --target high", "`none`"),
+        ("train memnet --data file", "found no bAbI"),
+        ("train fc --epochs 0", "above zero"),
+        ("train fc --resume", "no checkpoint of fc"),
+        ("train fc --resume file", "file"),
+        ("train fc --checkpoint file", "already there"),
+        ("train deepq-small --epochs 1", "--samples"),
+        ("train gpt2", "text file"),
+        ("infer fc --features f.npy", "resnet50"),
+        ("infer fc --limit 0", "above zero"),
+        ("infer fc --weights hf:gpt2", "hf:OWNER/NAME"),
+        ("data fetch imagenet", "register"),
+        ("data check absent", "absent"),
         ("export quick --to torch --out out", "is a suite"),
         ("export memnet --to pytorch --out out", "torch"),
         ("export memnet --to torch --out file", "--out"),

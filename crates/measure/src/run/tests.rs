@@ -7,7 +7,8 @@ use fathomer_results::Mode;
 use fathomer_tensor::Tensor;
 use fathomer_zoo::Choices;
 
-use super::{Options, Plan};
+use super::{Plan, Settings};
+use crate::{Event, Options};
 
 fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.to_owned()).collect()
@@ -18,9 +19,17 @@ fn memnet() -> Options {
 }
 
 fn plan(options: Options) -> Result<Plan, String> {
+    plan_with(options, Settings::default())
+}
+
+fn budgeted(seconds: u64) -> Settings {
+    Settings { budget: Some(Duration::from_secs(seconds)), ..Settings::default() }
+}
+
+fn plan_with(options: Options, settings: Settings) -> Result<Plan, String> {
     let folder = tempfile::tempdir().unwrap();
     let options = Options { results: folder.path().join("results"), ..options };
-    let plan = Plan::new(options, &Backends::on(Host::default()));
+    let plan = Plan::new(options, settings, &Backends::on(Host::default()), &mut |_: Event<'_>| {});
     assert_eq!(folder.path().join("results").exists(), plan.is_ok(), "a refusal leaves no folder");
     plan.map_err(|error| error.to_string())
 }
@@ -28,12 +37,13 @@ fn plan(options: Options) -> Result<Plan, String> {
 #[test]
 fn a_sweep_is_every_combination() {
     let plan = plan(Options { batches: vec![1, 8], threads: vec![3], ..memnet() }).unwrap();
-    let tasks: Vec<_> = plan.tasks().map(|task| (task.mode, task.batch, task.threads)).collect();
+    let tasks: Vec<_> =
+        plan.sweep.tasks().map(|task| (task.mode, task.batch, task.threads)).collect();
     assert_eq!(
         tasks,
         [(Mode::Train, 1, 3), (Mode::Train, 8, 3), (Mode::Infer, 1, 3), (Mode::Infer, 8, 3)]
     );
-    assert_eq!(plan.contenders().collect::<Vec<_>>(), ["native"]);
+    assert_eq!(plan.sweep.contenders().collect::<Vec<_>>(), ["native"]);
 }
 
 #[test]
@@ -42,15 +52,15 @@ fn a_swept_setting_repeats_only_the_workloads_that_have_it() {
         settings: [("task".to_owned(), number.to_owned())].into(),
         ..Choices::default()
     };
-    let plan = plan(Options {
+    let options = Options {
         what: words(&["memnet", "autoenc"]),
-        modes: vec![Mode::Infer],
         choices: vec![task("1"), task("2")],
         seeds: vec![5, 6],
         ..Options::default()
-    });
-    let plan = plan.unwrap();
-    let tasks: Vec<_> = plan.tasks().map(|t| (t.set.get("task").map(|n| &**n), t.seed)).collect();
+    };
+    let plan = plan_with(options, Settings { modes: vec![Mode::Infer], budget: None }).unwrap();
+    let tasks: Vec<_> =
+        plan.sweep.tasks().map(|t| (t.set.get("task").map(|n| &**n), t.seed)).collect();
     let (one, two) = (Some("1"), Some("2"));
     assert_eq!(tasks, [(one, 5), (one, 6), (two, 5), (two, 6), (None, 5), (None, 6)]);
 }
@@ -61,7 +71,7 @@ fn a_sweep_shares_a_minute_unless_told_otherwise() {
     let budget = |options| plan(options).unwrap().budget.as_secs();
     assert_eq!((budget(memnet()), budget(pair())), (4, 8));
     assert_eq!(budget(Options { batches: (1..=10).collect(), ..pair() }), 3);
-    assert_eq!(budget(Options { budget: Some(Duration::from_secs(90)), ..pair() }), 90);
+    assert_eq!(plan_with(pair(), budgeted(90)).unwrap().budget.as_secs(), 90);
 }
 
 #[test]
@@ -72,15 +82,15 @@ fn bad_options_are_refused_with_a_remedy() {
         (Options { devices: words(&["cdua"]), ..memnet() }, "did you mean `cuda`?"),
         (Options { precisions: words(&["fp32"]), ..memnet() }, "did you mean `f32`?"),
         (Options { batches: vec![0], ..memnet() }, "--batch: 0 is out of range"),
-        (Options { batches: vec![1 << 20], ..memnet() }, "would pass 1 GiB"),
+        (Options { batches: vec![1 << 20], ..memnet() }, "would fit"),
         (Options { threads: vec![usize::MAX], ..memnet() }, "from 1 to 1024"),
-        (Options { budget: Some(Duration::ZERO), ..memnet() }, "above zero"),
         (Options { batches: vec![1; 200], threads: vec![1; 200], ..memnet() }, "split it"),
         (Options { data: Some("no-such-folder".into()), ..memnet() }, "no-such-folder"),
     ] {
         let refusal = plan(options).err().unwrap();
         assert!(refusal.contains(expected), "{refusal}");
     }
+    assert!(plan_with(memnet(), budgeted(0)).err().unwrap().contains("above zero"));
 }
 
 #[test]

@@ -1,0 +1,180 @@
+//! Loose images, labelled by their folders or by a table.
+
+use std::io::Cursor;
+
+use fathomer_data::{ImageSet, Metric, Source, Split};
+use fathomer_tensor::Tensor;
+use image::{DynamicImage, GrayImage, ImageFormat, RgbImage};
+
+use crate::fixtures::*;
+
+const PHOTOS: Source = Source::Images(unchanged(ImageSet::ImageNet, 4));
+const X_RAYS: Source = Source::Images(unchanged(ImageSet::ChestXray, 4));
+
+fn encoded(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    image.into().write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
+
+fn flat(red: u8) -> RgbImage {
+    RgbImage::from_pixel(8, 6, [red, 102, 204].into())
+}
+
+pub fn pictures(names: &[&str]) -> Files {
+    names
+        .iter()
+        .zip(1..)
+        .map(|(&name, n)| (name.to_owned(), encoded(flat(n), ImageFormat::Png)))
+        .collect()
+}
+
+fn pets() -> Files {
+    pictures(&[
+        "train/dog/a.png",
+        "train/cat/b.PNG",
+        "train/cat/c",
+        "val/dog/d.jpg",
+        "val/cat/e.png",
+    ])
+}
+
+#[test]
+fn folders_give_classes_and_splits() {
+    let folder = Folder::with(&[pets(), files([("train/cat/notes.json", b"{}")])].concat());
+    let [train, test] = [Split::Train, Split::Test].map(|split| folder.open(&PHOTOS, "", split));
+    assert_eq!((ids(&train, "labels"), ids(&test, "labels")), (vec![0, 0, 1], vec![0, 1]));
+    assert_eq!((train.facts().classes, train.encoding_hash()), (2, test.encoding_hash()));
+    assert_noted(&train, "not images: 1 (train/cat/notes.json)");
+    assert_any_packing_reads_alike(&PHOTOS, &pets());
+}
+
+#[test]
+fn every_ordinary_encoding_gives_the_same_colours() {
+    use ImageFormat::*;
+    let colour = DynamicImage::from(flat(51));
+    let mut all: Vec<_> =
+        [Png, Jpeg, Bmp, Gif, Tiff, WebP, Pnm].map(|format| encoded(flat(51), format)).into();
+    all.extend([
+        encoded(colour.to_rgba8(), Png),
+        encoded(colour.to_rgb16(), Png),
+        encoded(colour.to_rgb16(), Tiff),
+    ]);
+    for (number, bytes) in all.iter().enumerate() {
+        let dataset =
+            Folder::with(&files([("a/named.png", bytes)])).open(&PHOTOS, "", Split::Scored);
+        let expected = [0.2, 0.4, 0.8].into_iter().flat_map(|level| [level; 16]);
+        let pixels = whole(&dataset, "images").to_f64();
+        assert!(
+            pixels.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.01),
+            "{number}: {pixels:?}"
+        );
+    }
+}
+
+/// The values are those of Pillow's `resize((6, 4), BILINEAR).crop((1, 0, 5, 4))`.
+#[test]
+fn scaling_rounds_as_pillow_does() {
+    let grey = GrayImage::from_fn(11, 7, |x, y| [((x * x * 7 + y * 53) % 256) as u8].into());
+    let dataset = Folder::with(&files([("a/grey.png", &encoded(grey, ImageFormat::Png))])).open(
+        &PHOTOS,
+        "",
+        Split::Scored,
+    );
+    let pixels: Vec<_> = whole(&dataset, "images")
+        .to_f64()
+        .iter()
+        .map(|pixel| (pixel * 255.0).round() as u8)
+        .collect();
+    assert_eq!(
+        pixels,
+        [66, 142, 157, 154, 146, 136, 119, 142, 146, 85, 136, 121, 80, 152, 104, 164].repeat(3)
+    );
+}
+
+#[test]
+fn a_broken_image_is_named() {
+    let (jpeg, png) = (encoded(flat(1), ImageFormat::Jpeg), encoded(flat(1), ImageFormat::Png));
+    for (bytes, cause) in [
+        (&jpeg[..jpeg.len() - 4], "cut short"),
+        (&png[..50], "cut short"),
+        (b"", "empty"),
+        (b"<html>", "web page"),
+        (b"words", "not a JPEG"),
+    ] {
+        let folder = Folder::with(&[pets(), files([("train/dog/bad.jpg", bytes)])].concat());
+        folder.assert_refused(&PHOTOS, "", &["bad.jpg", cause]);
+        let survey = folder.survey();
+        assert!(matches!(&survey.problems[..], [only] if only.contains("bad.jpg")), "{survey:?}");
+        assert_eq!(survey.samples, 5);
+    }
+}
+
+#[test]
+fn imagenets_classes_are_numbered_by_its_index() {
+    let index = br#"{"0": ["n00000001", "a"], "1": ["n00000002", "b"], "2": ["n00000003", "c"]}"#;
+    let images = pictures(&["images/n00000003/a.JPEG", "images/n00000001/b.JPEG"]);
+    let folder = Folder::with(&[images, files([("imagenet_class_index.json", index)])].concat());
+    for inside in ["", "images"] {
+        let all = folder.open(&PHOTOS, inside, Split::Scored);
+        assert_eq!((ids(&all, "labels"), all.facts().classes), (vec![0, 2], 3));
+    }
+}
+
+fn tabled(table: &str) -> Files {
+    [
+        files([("labels.csv", table.as_bytes())]),
+        pictures(&["images/1.png", "images/2.png", "images/3.png"]),
+    ]
+    .concat()
+}
+
+const FINDINGS: &str =
+    "Image Index,Finding Labels,Age\n1.png,Mass|Ödem,50\n2.png,No Finding,61\n3.png,Ödem,7\n";
+
+#[test]
+fn a_label_table_reads_as_spreadsheets_save_it() {
+    for table in [
+        FINDINGS,
+        "file;Mass;Ödem\n1;1;1\n2;0;0\n3;0;1\n",
+        "Our study\n\npath\tMass\tÖdem\nC:\\data\\images\\1.PNG\tTRUE\tTRUE\nimages/2.png\tFALSE\t\n3.png\t0,0\t1,0\n\t\t\n",
+        "sep=,\nimage, labels\n1.png,\"Mass, Ödem\"\n2.png,\n3.png, Ödem \n",
+    ] {
+        let all = Folder::with(&tabled(table)).open(&X_RAYS, "", Split::Scored);
+        assert_eq!(
+            whole(&all, "labels"),
+            Tensor::f32([3, 2], vec![1.0, 1.0, 0.0, 0.0, 0.0, 1.0]),
+            "{table}"
+        );
+    }
+    assert_any_saved_form_reads_alike(&X_RAYS, &tabled(FINDINGS));
+    assert_any_packing_reads_alike(&X_RAYS, &tabled(FINDINGS));
+}
+
+#[test]
+fn what_a_table_lacks_is_counted_and_what_it_garbles_is_refused() {
+    let partial =
+        Folder::with(&tabled(&FINDINGS.replace("3.png", "4.png"))).open(&X_RAYS, "", Split::Scored);
+    assert_noted(&partial, "`4.png` on line 4");
+    assert_noted(&partial, "1 (images/3.png)");
+    Folder::with(&tabled("file,a,b\n1,1,0\n2,0,maybe\n3,0,1\n")).assert_refused(
+        &X_RAYS,
+        "",
+        &["labels.csv", "line 3"],
+    );
+    Folder::with(&tabled(FINDINGS)).assert_refused(&PHOTOS, "", &["1.png", "densenet121"]);
+}
+
+#[test]
+fn padding_is_not_scored() {
+    let all = Folder::with(&tabled(FINDINGS)).open(&X_RAYS, "", Split::Scored);
+    let mut scorer = all.scorer(Metric::Auc);
+    for (number, logits) in
+        [[2.0, 0.0, 1.0, 5.0], [0.0, 9.0, f32::NAN, -9.0]].into_iter().enumerate()
+    {
+        let outputs = [("logits".to_owned(), Tensor::f32([2, 2], logits.into()))].into();
+        scorer.add(&all.test_batch(2, number).unwrap(), &outputs).unwrap();
+    }
+    // The first label is ranked perfectly; of the second's two pairs, one is.
+    assert_eq!(scorer.finish().unwrap()[&Metric::Auc], 0.75);
+}
