@@ -1,11 +1,11 @@
 mod common;
 
 use common::{lineup, make_mismatch, saying};
-use fathomer_report::{Terminal, page, summary};
+use fathomer_report::{Terminal, page};
 use fathomer_results::{Record, SkipCause, Skipped, Status};
 
 fn summary(records: &[Record], width: usize) -> String {
-    summary(records, &Terminal { width, colour: false })
+    fathomer_report::summary(records, &Terminal { width, colour: false })
 }
 
 /// The terminal's text, unwrapped, and the page.
@@ -111,7 +111,10 @@ fn no_line_is_wider_than_the_terminal() {
 #[test]
 fn colour_is_optional() {
     let records = lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]);
-    assert!(summary(&records, &Terminal { width: 100, colour: true }).contains("\x1b[32mfaster"));
+    assert!(
+        fathomer_report::summary(&records, &Terminal { width: 100, colour: true })
+            .contains("\x1b[32mfaster")
+    );
     assert!(!summary(&records, 100).contains('\x1b'));
 }
 

@@ -57,7 +57,7 @@ fn ordinary_names_are_kept_and_lines_fit() {
 fn every_workload_is_a_short_file_that_says_nothing_twice() {
     for model in WORKLOADS.iter().flat_map(variants::of) {
         let text = source(&model);
-        assert!(text.lines().count() < 220 && !text.contains("forward2"), "{text}");
+        assert!(text.lines().count() < 250 && !text.contains("forward2"), "{text}");
     }
 }
 

@@ -114,7 +114,9 @@ class Session:
     def weights(self) -> dict[str, Tensor]:
         """Leaves out batch normalisation's count of batches."""
         state = self.model.state_dict().items()
-        return {self.program.name_of(path): value for path, value in state if value.is_floating_point()}
+        return {
+            self.program.name_of(path): value for path, value in state if value.is_floating_point()
+        }
 
     def parameters(self) -> Iterator[tuple[str, Tensor, dict[str, Any], list[tuple[str, str]]]]:
         """Each trained parameter's name and value, its optimiser's state, and that state's keys."""

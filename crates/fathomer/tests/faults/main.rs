@@ -19,8 +19,9 @@ fn main() {
     if let Some((_, behaviour)) = program.rsplit_once("/fathomer-backend-") {
         return mock::serve(behaviour);
     }
-    let tests: [(&str, fn()); 6] = [
+    let tests: [(&str, fn()); 7] = [
         ("each_fault_is_one_record_and_the_sweep_goes_on", each_fault_is_one_record),
+        ("a_backend_that_only_times_is_not_trained", a_backend_that_only_times_is_not_trained),
         ("a_hang_times_out", a_hang_times_out),
         ("a_mismatch_is_never_timed", a_mismatch_is_never_timed),
         ("an_unwritable_folder_is_found_first", an_unwritable_folder_is_found_first),
@@ -50,6 +51,10 @@ impl Sandbox {
     }
 
     fn run(&self, contenders: &[&str]) -> Command {
+        self.command(&["run", "memnet", "--budget", "0.1s"], contenders)
+    }
+
+    fn command(&self, words: &[&str], contenders: &[&str]) -> Command {
         for name in contenders.iter().filter(|&&name| name != "native") {
             let link = self.path(&format!("fathomer-backend-{name}"));
             std::os::unix::fs::symlink(std::env::current_exe().unwrap(), link).unwrap();
@@ -57,17 +62,7 @@ impl Sandbox {
         let path = std::env::var_os("PATH").unwrap();
         let path = [self.0.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
         let mut command = Command::new(env!("CARGO_BIN_EXE_fathomer"));
-        command.args([
-            "run",
-            "memnet",
-            "--batch",
-            "2",
-            "--threads",
-            "1",
-            "--budget",
-            "0.1s",
-            "--json",
-        ]);
+        command.args(words).args(["--batch", "2", "--threads", "1", "--json"]);
         command.args(["--on", &contenders.join(","), "--results"]).arg(self.path("results"));
         command.env("PATH", std::env::join_paths(path).unwrap()).env_remove("FATHOMER_DATA");
         command.env("XDG_CACHE_HOME", self.path("cache"));
@@ -198,4 +193,12 @@ fn interrupt(signal: &str) {
     let records = sandbox.records();
     assert_eq!(records.len(), 2);
     assert!(records.iter().all(|record| record.status == Status::Ok && record.step_ms.is_some()));
+}
+
+fn a_backend_that_only_times_is_not_trained() {
+    let sandbox = Sandbox::new();
+    let words = ["train", "fc", "--set", "width=4", "--set", "input=4", "--limit", "2"];
+    assert!(sandbox.command(&words, &["plain", "native"]).output().unwrap().status.success());
+    let statuses: Vec<_> = sandbox.records().iter().map(|record| record.status).collect();
+    assert_eq!(statuses, [Status::Unsupported, Status::Ok]);
 }

@@ -1,10 +1,10 @@
 //! He et al.'s ImageNet networks, "Deep Residual Learning for Image Recognition" (2015).
 
 use fathomer_data::{Facts, Source};
-use fathomer_model::{BATCH, Builder, DType, INFER, Optimiser, Reduction, shape};
+use fathomer_model::{BATCH, Builder, DType, INFER, Optimiser, Reduction, Var, shape};
 
+use crate::parts::images;
 use crate::parts::resnet::{self, Block, Stages};
-use crate::parts::{classify, images};
 use crate::{Pretrained, Recipe, Workload};
 
 const DEPTHS: [usize; 4] = [3, 4, 6, 3];
@@ -51,21 +51,23 @@ pub(crate) const RESIDUAL_SMALL: Workload = Workload {
     build: |b, recipe, data| {
         let x = resnet::stem(b, images::input(b, recipe), resnet::conv(3, 16));
         let x = Stages { width: 16, ..Stages::usual(Block::Basic, &DEPTHS) }.apply(b, x);
-        let optimiser = Optimiser::sgd(0.03, 0.9).weight_decay(1e-4);
-        classify(b, resnet::head(b, x, data.classes).1, optimiser);
+        learn(b, resnet::head(b, x, data.classes), 0.03);
     },
     goal: images::SMALL_GOAL,
     ..RESIDUAL
 };
 
 fn build(b: &Builder, recipe: &Recipe, data: Facts, stages: Stages<'_>) {
-    let (features, logits) = stages.network(b, images::input(b, recipe), data.classes);
+    // The paper's rate is 0.1 for a batch of 256.
+    let rate = 0.1 * recipe.workload.batch as f64 / 256.0;
+    learn(b, stages.network(b, images::input(b, recipe), data.classes), rate);
+}
+
+fn learn<'b>(b: &'b Builder, (features, logits): (Var<'b>, Var<'b>), rate: f64) {
     let outputs = [("logits", logits), ("features", features)];
     b.entry(INFER, &outputs);
 
     let labels = b.input("labels", DType::I64, shape![BATCH]);
-    // The paper's rate is 0.1 for a batch of 256.
-    let rate = 0.1 * recipe.workload.batch as f64 / 256.0;
     let optimiser = Optimiser::sgd(rate, 0.9).weight_decay(1e-4);
     b.train(&outputs, logits.cross_entropy(labels, Reduction::Mean), optimiser);
 }

@@ -160,6 +160,7 @@ impl<'a> Toy<'a> {
                         *m = momentum * *m + g;
                         *m
                     }
+                    Method::RmsProp { .. } => unreachable!("no toy uses it"),
                     Method::Adam { beta1, beta2, epsilon } => {
                         (*m, *v) =
                             (beta1 * *m + (1.0 - beta1) * g, beta2 * *v + (1.0 - beta2) * g * g);
