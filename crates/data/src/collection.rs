@@ -76,12 +76,9 @@ pub(crate) fn narrow(path: &Path, name: &str) -> Result<Option<PathBuf>, DataErr
 }
 
 /// Whether a dataset may be put here without mixing with, or being taken for, the user's own: the
-/// path is a folder of datasets, holds no files, or is not there yet.
+/// path is a folder of datasets, or one without files.
 pub fn has_room_for_a_dataset(path: &Path) -> bool {
-    match path.symlink_metadata() {
-        Ok(_) => at(path).is_some() || is_bare(path, MAX_WRAPPERS),
-        Err(_) => path.extension().is_none(),
-    }
+    at(path).is_some() || is_bare(path, MAX_WRAPPERS)
 }
 
 fn is_bare(folder: &Path, depth: usize) -> bool {

@@ -107,16 +107,25 @@ impl Dataset {
         Self { opened, real, rows, buckets, test_order, epochs: Epochs::default() }
     }
 
-    /// Only the first `count` samples, and at least one. A question's windows count as one sample.
-    pub fn first(self, count: usize) -> Self {
+    /// Only `count` samples, and at least one: the first, or evenly spaced ones where they lie sorted.
+    /// A question's windows count as one sample.
+    pub fn limited(self, count: usize) -> Self {
         let Self { mut opened, real, rows, .. } = self;
-        let items = rows.chunk_by(|&a, &b| opened.samples.item(a) == opened.samples.item(b));
-        let (count, all) = (count.max(1), items.clone().count());
-        let kept = items.take(count).flatten().copied().collect();
+        let items: Vec<_> =
+            rows.chunk_by(|&a, &b| opened.samples.item(a) == opened.samples.item(b)).collect();
+        let (count, all) = (count.clamp(1, items.len()), items.len());
+        let (span, which) =
+            if opened.is_sorted { (all, "evenly spaced") } else { (count, "the first") };
+        let kept = (0..count).flat_map(|at| items[at * span / count]).copied().collect();
         if count < all {
-            opened.notes.push(format!("Only the first {count} of {all} samples are kept."));
+            opened.notes.push(format!("Of {all} samples, only {count} are kept: {which}."));
         }
         Self::new(opened, real, kept)
+    }
+
+    /// Whether the data has no test split of its own.
+    pub fn is_unsplit(&self) -> bool {
+        self.opened.unsplit
     }
 
     /// Such as `cifar10`, `fashion-mnist`, `babi-qa1` or `generated`.

@@ -104,6 +104,15 @@ impl File {
             [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => self.utf16(u16::from_be_bytes)?,
             _ => match str::from_utf8(&self.bytes) {
                 Ok(text) => text.into(),
+                Err(error) if is_mostly_utf8(&self.bytes) => {
+                    let cause =
+                        format!("its UTF-8 text is damaged at byte {}", error.valid_up_to());
+                    return Err(DataError::invalid(
+                        &self.path,
+                        cause,
+                        "mend it, or save it again as UTF-8",
+                    ));
+                }
                 Err(_) => WINDOWS_1252.decode_without_bom_handling(&self.bytes).0,
             },
         };
@@ -121,6 +130,15 @@ impl File {
             _ => Err(self.damaged("its UTF-16 text is cut short or damaged")),
         }
     }
+}
+
+/// Text in another encoding seldom has a sound character of several bytes by chance.
+fn is_mostly_utf8(bytes: &[u8]) -> bool {
+    let sound = bytes
+        .utf8_chunks()
+        .flat_map(|chunk| chunk.valid().chars())
+        .filter(|letter| !letter.is_ascii());
+    sound.count() > bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
 }
 
 /// Calls `each` with every lower-cased run of letters, digits and apostrophes.

@@ -67,7 +67,7 @@ fn open_files(
     let store = Store::new(source, pixels, labels, catalogue.classes.len()).grouped(groups);
     store.read_if_small()?;
     let opened = Opened::new(name, store.facts(), store).encoding(&catalogue.classes);
-    Ok(Opened { unsplit, notes: catalogue.into_notes(), ..opened })
+    Ok(Opened { unsplit, is_sorted: true, notes: catalogue.into_notes(), ..opened })
 }
 
 fn read(tree: &Tree, file: usize) -> Result<Picture<'static>, DataError> {

@@ -51,12 +51,15 @@ pub(crate) fn open(
         push_review(&mut tokens, text.iter().map(|&word| ids[word as usize]), vocabulary, words);
     }
     let labels = rows.iter().map(|row| row.labels[0]).collect();
-    let (classes, vocabulary) = (catalogue.classes.len(), FIRST_WORD as usize + known.len());
+    // A part of IMDB keeps the published model.
+    let vocabulary =
+        if catalogue.name.is_some() { vocabulary } else { FIRST_WORD as usize + known.len() };
+    let classes = catalogue.classes.len();
     let facts = Facts { classes, vocabulary, words, ..Facts::default() };
     let name = catalogue.name.map_or_else(|| tree.name(), str::to_owned);
     let meanings = catalogue.classes.iter().map(String::as_str).chain(lexicon.spelt(&known));
     let opened = Opened::new(name, facts, columns(tokens, labels, words)).encoding(meanings);
-    Ok(Opened { unsplit, notes: catalogue.into_notes(), ..opened })
+    Ok(Opened { unsplit, is_sorted: true, notes: catalogue.into_notes(), ..opened })
 }
 
 pub(crate) fn survey(path: &Path) -> Option<Survey> {

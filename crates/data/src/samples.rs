@@ -89,6 +89,8 @@ pub(crate) struct Opened {
     pub samples: Box<dyn Samples>,
     /// The data has no split of its own, and this is all of it: the core holds a tenth out.
     pub unsplit: bool,
+    /// The samples lie by class or by name, so the first few are not like the rest.
+    pub is_sorted: bool,
     pub encoding_hash: String,
     /// Whole sentences that count whatever was left out or cut.
     pub notes: Vec<String>,
@@ -103,6 +105,7 @@ impl Opened {
             facts,
             samples: Box::new(samples),
             unsplit: false,
+            is_sorted: false,
             encoding_hash: String::new(),
             notes: Vec::new(),
             cut_when_fixed: 0,

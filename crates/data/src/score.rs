@@ -86,6 +86,10 @@ impl<'a> Scorer<'a> {
         let mean = |sum: f64| sum / self.count as f64;
         let scores = match self.metric {
             _ if self.count == 0 => return Err(error("there are no samples")),
+            // Among so few classes, any answer is in the first five.
+            Metric::Top1 if self.dataset.facts().classes <= 5 => {
+                vec![(Metric::Top1, mean(self.first as f64))]
+            }
             Metric::Top1 | Metric::Top5 => vec![
                 (Metric::Top1, mean(self.first as f64)),
                 (Metric::Top5, mean(self.among_five as f64)),

@@ -77,7 +77,7 @@ pub(crate) fn open(source: &Speech, path: &Path, split: Split) -> Result<Opened,
     let clips = Clips { source: *source, alphabet, clips, extract };
     let cut_when_fixed = clips.cut_when_fixed();
     let opened = Opened::new(name, facts, clips).encoding([meanings]);
-    Ok(Opened { unsplit, cut_when_fixed, notes: catalogue.into_notes(), ..opened })
+    Ok(Opened { unsplit, is_sorted: true, cut_when_fixed, notes: catalogue.into_notes(), ..opened })
 }
 
 pub(crate) fn survey(path: &Path) -> Option<Survey> {

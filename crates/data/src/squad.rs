@@ -126,7 +126,7 @@ fn find(path: &Path) -> Result<Tree, DataError> {
 
 /// Beside files that name their splits, others may be anything, or repeat their questions.
 fn splits(tree: &Tree) -> Splits<&Entry> {
-    let names_split = |entry: &Entry| Part::named(&entry.name).is_some();
+    let names_split = |entry: &Entry| Part::of_path(&entry.name).is_some();
     let is_used = |entry: &&Entry| names_split(entry) || !tree.samples().iter().any(names_split);
     let (used, others): (Vec<_>, Vec<_>) = tree.samples().iter().partition(is_used);
     let mut splits = Splits::of(used, |entry| &entry.name);

@@ -7,6 +7,7 @@ mod windows;
 
 use std::path::Path;
 
+use crate::files::catalogue::{Part, some_of};
 use crate::files::splits::Splits;
 use crate::files::tree::{Entry, Medium, Tree};
 use crate::files::{self, has_extension, is_about_the_data, without_gz};
@@ -82,7 +83,13 @@ pub(crate) fn survey(path: &Path) -> Option<Survey> {
 fn splits(tree: &Tree) -> Splits<&Entry> {
     let is_text = |entry: &&Entry| tree.samples().len() == 1 || !is_about_the_data(&entry.name);
     let (texts, others): (Vec<_>, Vec<_>) = tree.samples().iter().partition(is_text);
-    let mut splits = Splits::of(texts, |entry| &entry.name);
+    // A chapter may be called `testing` without being a split.
+    let has_splits = texts.iter().any(|entry| Part::of_path(&entry.name) == Some(Part::Train));
+    let mut splits = Splits::of(texts, |entry| if has_splits { &entry.name } else { "" });
+    if !splits.is_unsplit() {
+        let names: Vec<_> = splits.test.iter().map(|entry| &entry.name).collect();
+        splits.notes.push(format!("The test split is {}.", some_of(&names)));
+    }
     splits.leave_out("they only describe the data", others, |entry| &entry.name);
     splits
 }

@@ -76,6 +76,8 @@ impl About {
                 "it was trained on other data; give the same --data and --limit, or use --weights"
                     .into(),
             )
+        } else if other.weights_hash.is_some() && other.weights_hash != self.weights_hash {
+            Some("it began from other weights; give the same --weights".into())
         } else {
             None
         }
@@ -91,14 +93,20 @@ impl Checkpoint {
         Ok(Self { path: path.to_owned(), about })
     }
 
-    /// The one in a folder that was last written of this very run, by the same contender.
-    pub fn latest(folder: &Path, run: &About) -> Option<Self> {
+    /// The one in a folder that was last written of this very run, by the same contender. One
+    /// with the same threads and device comes first.
+    pub fn latest(folder: &Path, run: &About, taken: &[PathBuf]) -> Option<Self> {
         let files = std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
         let whole = files.filter(|path| path.extension().is_some_and(|end| end == "safetensors"));
         let suits =
             |it: &Self| it.about.backend == run.backend && it.about.difference(run).is_none();
-        let suitable = whole.filter_map(|path| Self::open(&path).ok()).filter(suits);
-        suitable.max_by_key(|it| it.path.metadata().and_then(|file| file.modified()).ok())
+        let suitable = whole
+            .filter(|path| !taken.contains(path))
+            .filter_map(|path| Self::open(&path).ok())
+            .filter(suits);
+        suitable.max_by_key(|it| {
+            (it.about.task == run.task, it.path.metadata().and_then(|file| file.modified()).ok())
+        })
     }
 
     pub fn refusal(&self, cause: String) -> PlanError {

@@ -9,6 +9,7 @@ use fathomer_data::{
 use fathomer_fetch::Fetcher;
 use fathomer_results::{DataInfo, Experiment};
 
+use crate::checkpoint::Checkpoint;
 use crate::weights::Origin;
 use crate::{Options, PlanError, Progress, download};
 
@@ -40,8 +41,8 @@ pub(crate) struct Data {
     pub test: Option<Part>,
     /// Where a game's ROM is looked for.
     pub folder: Option<PathBuf>,
-    /// Why batches are generated in spite of `--data`.
-    pub absence: Option<String>,
+    /// Such as why batches are generated in spite of `--data`.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone)]
@@ -52,7 +53,7 @@ pub(crate) struct Part {
 
 impl Data {
     pub fn generated(source: Source) -> Self {
-        Self { source, shapes: Shapes::Fixed, main: None, test: None, folder: None, absence: None }
+        Self { source, shapes: Shapes::Fixed, main: None, test: None, folder: None, warning: None }
     }
 
     pub fn open(
@@ -67,26 +68,32 @@ impl Data {
             return Ok(Self::generated(source));
         }
         let mut opener = Opener { source: source.clone(), options, progress, may_fetch: !is_timed };
-        let mut part = |split| {
-            let dataset = opener.open(split)?;
+        let part = |dataset: Dataset| {
             let dataset = match wanted.limit {
-                Some(limit) => dataset.first(limit),
+                Some(limit) => dataset.limited(limit),
                 None => dataset,
             };
-            Ok::<_, PlanError>(Part { hash: dataset.hash(), dataset: dataset.into() })
+            Part { hash: dataset.hash(), dataset: dataset.into() }
         };
-        let main = part(if wanted.experiment == Experiment::Infer {
-            Split::Scored
-        } else {
-            Split::Train
-        })?;
+        let is_served = wanted.experiment == Experiment::Infer;
+        let (mut main, mut warning) =
+            (opener.open(if is_served { Split::Scored } else { Split::Train })?, None);
+        if let Some(held_out) =
+            (is_served && main.is_unsplit()).then(|| opener.held_out()).flatten()
+        {
+            match wanted.spares_head {
+                true => warning = Some("nine tenths of these samples were trained on".to_owned()),
+                false => main = held_out,
+            }
+        }
         let is_scored =
             wanted.experiment == Experiment::Train && !matches!(source, Source::Game(_));
         Ok(Self {
-            main: Some(main),
-            test: is_scored.then(|| part(Split::Test)).transpose()?,
+            main: Some(part(main)),
+            test: is_scored.then(|| opener.open(Split::Test)).transpose()?.map(part),
+            warning,
             shapes: if is_timed { Shapes::Fixed } else { Shapes::Bucketed },
-            folder: options.data.clone().filter(|path| path.exists()),
+            folder: options.data.clone(),
             ..Self::generated(source)
         })
     }
@@ -143,10 +150,7 @@ impl Opener<'_> {
         let given = self.options.data.as_deref();
         match &self.source {
             Source::Game(game) => {
-                return Ok(Dataset::played(
-                    game,
-                    given.filter(|path| !self.may_fetch || path.exists()),
-                )?);
+                return Ok(Dataset::played(game, given)?);
             }
             Source::Random(_) => return Ok(Dataset::generated(&self.source, 0)),
             Source::Text(_) if given.is_none() => {
@@ -161,7 +165,16 @@ impl Opener<'_> {
             outcome => return outcome,
         };
         let published = self.source.usual_dataset().map(fathomer_fetch::Dataset::named);
-        let Some(published) = published.filter(|_| has_room_for_a_dataset(path)) else {
+        // A path that is not there may be a slip for the user's own data.
+        let has_room = has_room_for_a_dataset(path) || given.is_none();
+        if !has_room && !path.exists() && published.as_ref().is_some_and(Result::is_ok) {
+            let cause = format!(
+                "there is no {}; check the path, or make that folder to fetch into",
+                path.display()
+            );
+            return Err(PlanError::option("--data", cause));
+        }
+        let Some(published) = published.filter(|_| has_room) else {
             return Err(absent.into());
         };
         let unfetched = |cause: fathomer_fetch::FetchError| PlanError::Unfetched {
@@ -171,6 +184,12 @@ impl Opener<'_> {
         let published = published.map_err(unfetched)?;
         fetcher.dataset(published, path, &mut download::relay(self.progress)).map_err(unfetched)?;
         self.read(path, split)
+    }
+
+    /// The tenth that was held out, if `--weights` is a checkpoint that was trained on the rest.
+    fn held_out(&mut self) -> Option<Dataset> {
+        let tested_on = Checkpoint::open(self.options.weights.as_ref()?).ok()?.about.test_hash?;
+        self.open(Split::Test).ok().filter(|test| test.hash() == tested_on)
     }
 
     /// A tokenizer is fetched only once the data is known to be there.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use fathomer_backends::Backends;
+use fathomer_data::Metric;
 use fathomer_model::INFER;
 use fathomer_results::{Experiment, Inference, Mode, Record, Task};
 use fathomer_tensor::NpyWriter;
@@ -21,7 +22,7 @@ const FEATURES: &str = "features";
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Only the first so many samples, or episodes.
+    /// Only so many samples, or episodes.
     pub limit: Option<usize>,
     /// A `.npy` file for each sample's features.
     pub features: Option<PathBuf>,
@@ -60,7 +61,7 @@ impl Plan {
         self.sweep.each(progress, |_, subject, task, progress| {
             let case = subject.case(task, self.sweep.options.timeout)?;
             let mut lineup = Lineup::new(&self.sweep, subject, &case, self.flags())?;
-            let goal = Target::Usual.goal(subject.recipe.workload)?;
+            let goal = Target::Usual.goal(subject)?;
             for record in &mut lineup.records {
                 record.goal = Some(goal.clone());
                 let untrained = "the weights are drawn from the seed, so the quality is that of \
@@ -113,7 +114,9 @@ impl Plan {
     ) -> Result<(Scores, Vec<f64>), Halt> {
         let (dataset, goal) = (subject.data.dataset(0), &subject.recipe.workload.goal);
         let has_head = subject.weights.as_ref().is_none_or(|given| !given.lacks_head);
-        let mut judge = has_head.then(|| Judge::new(&dataset, goal));
+        // With one class, every answer is right.
+        let mut judge = (has_head && (dataset.facts().classes != 1 || goal.metric == Metric::Elbo))
+            .then(|| Judge::new(&dataset, subject));
         let create =
             |path: &PathBuf| Ok::<_, Halt>(NpyWriter::create(path, feature_width(subject)?)?);
         let mut features = self.settings.features.as_ref().map(create).transpose()?;

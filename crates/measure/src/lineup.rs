@@ -102,7 +102,11 @@ impl<'a> Lineup<'a> {
             match work(position, &self.sweep.contenders[position], record, progress) {
                 Ok(()) => {}
                 Err(Halt::Contender(fault)) => blame(record, fault),
-                Err(Halt::Sweep(error)) => return Err(error),
+                Err(Halt::Sweep(error)) => {
+                    blame(record, Fault::failed(&error));
+                    self.save(position, progress)?;
+                    return Err(error);
+                }
             }
             self.save(position, progress)?;
         }

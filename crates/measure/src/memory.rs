@@ -1,5 +1,7 @@
 //! Refuses a task that would not fit in memory, before any of it is allocated.
 
+use fathomer_data::Source;
+use fathomer_games::Replay;
 use fathomer_model::{BATCH, Dims, Entry, Model, ModelError};
 use fathomer_results::{Experiment, Task};
 
@@ -29,7 +31,16 @@ pub(crate) fn require(
         let longest = part.dataset.test_batch(1, part.dataset.samples() - 1)?;
         shapes.push(model.dims_of(entry, &longest.tensors)?);
     }
-    let need = |batch: usize| Need::of(model, entry, &shapes, batch);
+    let replay = match (subject.data.source(), subject.recipe.workload.goal.play) {
+        (Source::Game(game), Some(play)) if experiment == Experiment::Train => {
+            Replay::memory_bytes(game.side(), play.replay) as f64
+        }
+        _ => 0.0,
+    };
+    let need = |batch: usize| {
+        Need::of(model, entry, &shapes, batch)
+            .map(|need| Need { total: need.total + replay, ..need })
+    };
     let available = available.map_or(f64::INFINITY, |bytes| bytes as f64);
     let fits = |need: &Need| need.total <= available && need.batch <= MAX_BATCH_BYTES;
     let asked = need(task.batch)?;

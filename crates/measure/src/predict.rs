@@ -8,6 +8,7 @@ use fathomer_model::{DECODE_STEP, ENCODE, INFER};
 use fathomer_tensor::{Tensor, Tensors};
 use fathomer_zoo::{Goal, Views};
 
+use crate::Subject;
 use crate::error::Halt;
 use crate::session::Session;
 
@@ -35,8 +36,8 @@ pub fn predict(
 pub struct Judge<'a>(Scorer<'a>);
 
 impl<'a> Judge<'a> {
-    pub fn new(dataset: &'a Dataset, goal: &Goal) -> Self {
-        Self(dataset.scorer(goal.metric))
+    pub fn new(dataset: &'a Dataset, subject: &Subject) -> Self {
+        Self(dataset.scorer(subject.usual_goal().0))
     }
 
     pub fn add(

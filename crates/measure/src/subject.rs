@@ -51,7 +51,7 @@ impl Subject {
         let imitation =
             self.recipe.source().generated_caveat().filter(|_| self.data.main.is_none());
         let doubts = self.weights.iter().flat_map(|weights| weights.warnings.clone());
-        self.data.absence.clone().into_iter().chain(imitation).chain(doubts).collect()
+        self.data.warning.clone().into_iter().chain(imitation).chain(doubts).collect()
     }
 
     /// Those that were given; the rest from the seed, or from the data where the recipe says so.

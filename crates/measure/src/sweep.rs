@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use fathomer_backends::{Backends, Contender};
 use fathomer_data::DataError;
-use fathomer_results::{Experiment, Machine, Mode, Record, Store, Task};
+use fathomer_games::GameError;
+use fathomer_results::{Experiment, Machine, Mode, Record, Status, Store, Task};
 use fathomer_zoo::{Choices, Recipe};
 
 use crate::data::{Data, Wanted};
@@ -44,6 +45,13 @@ pub struct Options {
     pub results: PathBuf,
 }
 
+impl Options {
+    /// Whether the workload was asked for itself, rather than through a suite.
+    fn names(&self, recipe: &Recipe) -> bool {
+        self.what.iter().any(|name| name == recipe.workload.name)
+    }
+}
+
 pub struct Sweep {
     pub(crate) experiment: Experiment,
     pub(crate) options: Options,
@@ -54,6 +62,8 @@ pub struct Sweep {
     pub(crate) subjects: Vec<Subject>,
     /// Each with the index of its subject.
     tasks: Vec<(usize, Task)>,
+    /// Those of a suite that do not fit in memory, each with the reason.
+    oversized: Vec<(Task, String)>,
 }
 
 impl Sweep {
@@ -72,21 +82,29 @@ impl Sweep {
         let contenders = contenders(&options, backends)?;
 
         let subjects = subjects(recipes, &options, wanted, progress)?;
-        let (machine, mut all) = (Machine::detect(), Vec::new());
+        let (machine, mut all, mut oversized) = (Machine::detect(), Vec::new(), Vec::new());
         let available = Machine::available_memory_bytes();
         for (index, subject) in subjects.iter().enumerate() {
             let is_served = wanted.experiment == Experiment::Infer;
             let batch = if is_served { 1 } else { subject.recipe.workload.batch };
             for task in tasks::tasks(&subject.recipe, batch, modes, &options, &machine) {
-                memory::require(subject, &task, wanted.experiment, available)?;
-                all.push((index, task));
+                match memory::require(subject, &task, wanted.experiment, available) {
+                    Err(PlanError::Memory(reason)) if !options.names(&subject.recipe) => {
+                        oversized.push((task, reason))
+                    }
+                    outcome => outcome.map(|()| all.push((index, task)))?,
+                }
             }
+        }
+        if all.is_empty() {
+            return Err(PlanError::Memory(oversized.swap_remove(0).1));
         }
         Ok(Self {
             experiment: wanted.experiment,
             reference: backends.resolve(check::REFERENCE)?,
             store: Store::at(&options.results),
             tasks: all,
+            oversized,
             options,
             contenders,
             machine,
@@ -135,6 +153,15 @@ impl Sweep {
         measure: impl Fn(usize, &Subject, &Task, &mut dyn Progress) -> Result<Vec<Record>, RunError>,
     ) -> Result<Vec<Record>, RunError> {
         let mut records = Vec::new();
+        for (task, reason) in &self.oversized {
+            progress.event(Event::Note(&format!("Leaving out a task: {reason}")));
+            for backend in self.contenders() {
+                let blank = Record::new(task.clone(), backend, self.machine.clone());
+                let (status, reason) = (Status::Unsupported, Some(reason.clone()));
+                records.push(Record { experiment: self.experiment, status, reason, ..blank });
+                self.store.save(&records[records.len() - 1])?;
+            }
+        }
         for (index, (subject, task)) in self.items().enumerate() {
             progress.event(Event::Task { index, of: self.tasks.len(), task });
             records.extend(measure(index, subject, task, progress)?);
@@ -153,24 +180,24 @@ fn subjects(
 ) -> Result<Vec<Subject>, PlanError> {
     let (mut subjects, mut first_absence) = (Vec::<Subject>::new(), None);
     for recipe in recipes {
-        let (source, is_named) =
-            (recipe.source(), options.what.iter().any(|name| name == recipe.workload.name));
+        let (source, is_named) = (recipe.source(), options.names(&recipe));
         let twin = subjects
             .iter()
-            .find(|twin| *twin.data.source() == source && twin.data.absence.is_none());
+            .find(|twin| *twin.data.source() == source && twin.data.warning.is_none());
         let opened = twin.map(|twin| Ok(twin.data.clone()));
-        let data =
-            match opened.unwrap_or_else(|| Data::open(source.clone(), options, wanted, progress)) {
-                Err(PlanError::Data(error @ DataError::NotFound { .. }))
-                    if wanted.experiment == Experiment::Run && !is_named =>
-                {
-                    let mut data = Data::generated(source);
-                    data.absence = Some(format!("its batches are generated, as Fathomer {error}"));
-                    first_absence.get_or_insert(error);
-                    data
-                }
-                data => data?,
-            };
+        let data = match opened
+            .unwrap_or_else(|| Data::open(source.clone(), options, wanted, progress))
+        {
+            Err(PlanError::Data(
+                error @ (DataError::NotFound { .. } | DataError::Game(GameError::NoEmulator(_))),
+            )) if wanted.experiment == Experiment::Run && !is_named => {
+                let mut data = Data::generated(source);
+                data.warning = Some(format!("its batches are generated: {error}"));
+                first_absence.get_or_insert(error);
+                data
+            }
+            data => data?,
+        };
         subjects.push(Subject::new(recipe, data, options, wanted, progress)?);
     }
     let was_read = |subject: &Subject| {

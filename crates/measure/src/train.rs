@@ -31,7 +31,7 @@ pub struct Settings {
     pub length: Option<Length>,
     /// Multiplies the recipe's learning rates.
     pub rate_factor: Option<f64>,
-    /// Only the first so many samples of each split.
+    /// Only so many samples of each split.
     pub limit: Option<usize>,
     /// The file to write; otherwise one in the results folder.
     pub checkpoint: Option<PathBuf>,
@@ -60,24 +60,25 @@ impl Plan {
     ) -> Result<Self, PlanError> {
         settings.check()?;
         for workload in fathomer_zoo::select(&options.what)? {
-            settings.target.goal(workload)?;
             if workload.goal.play.is_some() && matches!(settings.length, Some(Length::Epochs(_))) {
                 return Err(PlanError::option("--epochs", "a game has none; give --samples"));
             }
         }
         let wanted = Wanted { limit: settings.limit, ..Wanted::by(Experiment::Train) };
         let sweep = Sweep::new(options, wanted, &[Mode::Train], backends, progress)?;
+        sweep.subjects.iter().try_for_each(|subject| settings.target.goal(subject).map(drop))?;
         if settings.checkpoint.is_some() {
             sweep.require_one("--checkpoint")?;
         }
         if matches!(settings.resume, Some(Resume::File(_))) {
             sweep.require_one("--resume")?;
         }
-        let starts = sweep.items().map(|(subject, task)| {
-            let start = |contender| Start::new(&sweep, &settings, subject, task, contender);
-            sweep.contenders.iter().map(start).collect()
-        });
-        let starts: Vec<Vec<Start>> = starts.collect::<Result<_, _>>()?;
+        let (mut starts, mut taken) = (Vec::new(), Vec::new());
+        for (subject, task) in sweep.items() {
+            let start =
+                |contender| Start::new(&sweep, &settings, (subject, task, contender), &mut taken);
+            starts.push(sweep.contenders.iter().map(start).collect::<Result<Vec<_>, _>>()?);
+        }
         sweep.create_store()?;
         starts.iter().flatten().try_for_each(Start::prove_writable)?;
         Ok(Self { sweep, settings, starts })
@@ -98,8 +99,7 @@ impl Plan {
         progress: &mut dyn Progress,
     ) -> Result<Vec<Record>, RunError> {
         let timeout = self.sweep.options.timeout;
-        let (case, goal) =
-            (subject.case(task, timeout)?, self.settings.target.goal(subject.recipe.workload)?);
+        let (case, goal) = (subject.case(task, timeout)?, self.settings.target.goal(subject)?);
         let mut lineup = Lineup::new(&self.sweep, subject, &case, self.settings.flags(&starts[0]))?;
         for (record, start) in lineup.records.iter_mut().zip(starts) {
             record.goal = Some(goal.clone());
@@ -115,9 +115,9 @@ impl Plan {
         )?;
         lineup.in_turn(progress, |position, contender, record, progress| {
             let session = Session::start(&case, contender)?;
-            let threads = self.sweep.machine.usable_cores();
+
             let mut trainer = Trainer::new(session, subject, &starts[position], &goal, progress)?;
-            let outcome = trainer.run(threads, self.settings.max_time);
+            let outcome = trainer.run(self.settings.max_time);
             trainer.describe(record);
             outcome
         })
@@ -153,6 +153,7 @@ impl Settings {
             Target::Usual => None,
             Target::None => Some(("--target", "none".to_owned())),
             Target::Value(value) => Some(("--target", value.to_string())),
+            Target::Percent(value) => Some(("--target", format!("{value}%"))),
         });
         flags.extend(self.max_time.map(|time| ("--max-time", format!("{}s", time.as_secs_f64()))));
         flags.extend(self.limit.map(|limit| ("--limit", limit.to_string())));

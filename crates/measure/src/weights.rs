@@ -37,7 +37,7 @@ pub(crate) struct Given {
     pub tensors: Tensors,
     pub hash: String,
     pub warnings: Vec<String>,
-    /// The last layer is not among the tensors.
+    /// The tensors have no last layer for the data's classes.
     pub lacks_head: bool,
 }
 
@@ -74,6 +74,7 @@ impl Given {
             if wanted.experiment == Experiment::Infer && !wanted.spares_head {
                 return Err(misfit(format!("{cause}; give that data, with its training split")));
             }
+            given.lacks_head |= wanted.experiment == Experiment::Infer;
             given.warnings.push(format!("the weights may not suit the data: {cause}"));
         }
         Ok(Some(given))

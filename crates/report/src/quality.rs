@@ -123,6 +123,12 @@ impl Entry<'_> {
             format!("{} samples and {}", units::count(samples), units::duration(seconds))
         };
         if let Some((first, target)) = at_target(record).zip(target(goal)) {
+            if first.samples == 0 {
+                let scores = scores(goal, &first.scores);
+                return Some(format!(
+                    "{label} met {target} before any training, with {scores}. To train, give another --target."
+                ));
+            }
             let (spent, scores) =
                 (spent(first.samples, first.seconds), scores(goal, &first.scores));
             return Some(format!(

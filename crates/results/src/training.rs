@@ -27,7 +27,7 @@ pub struct Training {
 }
 
 impl Training {
-    /// Whether it was resumed on another contender or machine, so that its time is nobody's.
+    /// Whether it was resumed on another contender, machine or recipe, so that its time is nobody's.
     pub fn is_mixed(&self) -> bool {
         let unlike =
             |a: &Sitting, b: &Sitting| Sitting { from_samples: b.from_samples, ..a.clone() } != *b;
@@ -45,13 +45,15 @@ pub enum Stop {
 }
 
 /// A stretch of training in one process.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sitting {
     pub from_samples: u64,
     pub backend: String,
     pub threads: usize,
     pub device: String,
     pub cpu: String,
+    pub planned_samples: u64,
+    pub rate_factor: f64,
 }
 
 /// The mean loss of the steps since the point before.

@@ -26,9 +26,21 @@ impl Part {
         name.split(|letter: char| !letter.is_alphabetic()).filter_map(part).min()
     }
 
-    /// The split that the outermost folder of a path names.
+    /// The split that a path names. A part that is nothing but a split's name wins, the outermost
+    /// first, as in `train/test_tube/1.jpg`; else the innermost, as in `training-data/my-test.csv`.
+    pub fn of_path(path: &str) -> Option<Self> {
+        let is_bare = |part: &&str| {
+            part.split('.').next().is_some_and(|stem| stem.chars().all(char::is_alphabetic))
+        };
+        path.split('/')
+            .filter(is_bare)
+            .find_map(Self::named)
+            .or_else(|| path.rsplit('/').find_map(Self::named))
+    }
+
+    /// The same, without the file's own name, which may have any word in it.
     pub fn of_folders(path: &str) -> Option<Self> {
-        path.rsplit('/').skip(1).filter_map(Self::named).last()
+        Self::of_path(path.rsplit_once('/')?.0)
     }
 
     pub fn name(self) -> &'static str {
@@ -83,7 +95,8 @@ impl Catalogue {
     }
 
     fn warn_of_untrained_classes(&mut self, tree: &Tree) {
-        let training = self.rows.iter().filter(|row| row.part == Some(Part::Train));
+        let training =
+            self.rows.iter().filter(|row| row.part.is_none_or(|part| part == Part::Train));
         let trained: BTreeSet<_> = training.flat_map(|row| &row.labels).collect();
         let untrained = self.classes.iter().zip(0..).filter(|(_, class)| !trained.contains(class));
         let untrained: Vec<_> = untrained.map(|(name, _)| format!("`{name}`")).collect();
@@ -121,9 +134,11 @@ impl Catalogue {
         Err(DataError::invalid(&tree.path(&tree.samples()[row.file].name), cause, remedy))
     }
 
-    /// The rows of a split; or, if the data lacks one of its own, all rows and `true`.
+    /// The rows of a split; or, if the data lacks one of its own, all rows and `true`. A row
+    /// that names no split is for training.
     pub fn take(&mut self, split: Split) -> (Vec<Row>, bool) {
-        let count = |part| self.rows.iter().filter(|row| row.part == Some(part)).count();
+        let is_in = |row: &Row, part| row.part.unwrap_or(Part::Train) == part;
+        let count = |part| self.rows.iter().filter(|row| is_in(row, part)).count();
         let [train, validation, test] = [Part::Train, Part::Validation, Part::Test].map(count);
         let held = if test > 0 { Part::Test } else { Part::Validation };
         let is_unsplit = train == 0 && (validation == 0 || test == 0) || validation + test == 0;
@@ -136,7 +151,7 @@ impl Catalogue {
             Split::Train => Part::Train,
             Split::Test | Split::Scored => held,
         };
-        let rows = self.rows.iter().filter(|row| is_unsplit || row.part == Some(wanted));
+        let rows = self.rows.iter().filter(|row| is_unsplit || is_in(row, wanted));
         (rows.cloned().collect(), is_unsplit)
     }
 

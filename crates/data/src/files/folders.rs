@@ -102,7 +102,8 @@ fn add_class(rows: &mut Vec<Row<String>>, class: &str, part: Option<Part>, folde
         let row = |file| Row { file, labels: vec![class.to_owned()], part, group: None };
         rows.extend(files.into_iter().map(row));
     };
-    let is_split = folder.loose.is_empty() && folder.inner.keys().all(|n| Part::named(n).is_some());
+    let is_split =
+        !folder.inner.is_empty() && folder.inner.keys().all(|n| Part::named(n).is_some());
     match part {
         None if is_split => folder.inner.iter().for_each(|(n, f)| add(Part::named(n), f.all())),
         _ => add(part, folder.all()),

@@ -1,14 +1,16 @@
 //! A table as a spreadsheet saves it, and the files that its rows name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
+use super::catalogue::Part;
+use super::tree::Tree;
 use crate::DataError;
 use crate::file::File;
-use crate::files::tree::Tree;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(crate) const SPLIT_HEADINGS: [&str; 4] = ["split", "set", "subset", "partition"];
 const MAX_COLUMNS: usize = 10_000;
 
 /// Finds files by the end of their paths, in any letter case, with or without the extension.
@@ -78,6 +80,22 @@ pub(crate) struct Line {
 impl Line {
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// Of a header: the column of the first of these headings that it has.
+    pub fn column(&self, headings: &[&str]) -> Option<usize> {
+        headings
+            .iter()
+            .find_map(|name| self.cells.iter().position(|cell| cell.eq_ignore_ascii_case(name)))
+    }
+
+    /// The split that a column gives, if the table has such a column.
+    pub fn split(&self, column: Option<usize>, table: &Path) -> Result<Option<Part>, DataError> {
+        let Some(cell) = column.map(|at| self.cell(at)) else { return Ok(None) };
+        let cause = || format!("line {}: the split is `{cell}`", self.number);
+        Part::named(cell)
+            .map(Some)
+            .ok_or_else(|| DataError::invalid(table, cause(), "write train, val or test"))
     }
 
     /// Without the empty cells at its end.

@@ -17,7 +17,7 @@ impl<T> Splits<T> {
     pub fn of(files: impl IntoIterator<Item = T>, path: impl Fn(&T) -> &str) -> Self {
         let mut parts: [Vec<T>; 3] = Default::default();
         for file in files {
-            let part = path(&file).rsplit('/').find_map(Part::named).unwrap_or(Part::Train);
+            let part = Part::of_path(path(&file)).unwrap_or(Part::Train);
             parts[part as usize].push(file);
         }
         let mut present = parts.into_iter().filter(|part| !part.is_empty());

@@ -1,7 +1,7 @@
 //! What the columns of a label table mean.
 
 use crate::DataError;
-use crate::files::sheet::{Line, Sheet};
+use crate::files::sheet::{Line, SPLIT_HEADINGS, Sheet};
 
 /// Headings are in lower-case letters and digits, best first.
 const MANY_LABELS: &[&str] =
@@ -9,7 +9,7 @@ const MANY_LABELS: &[&str] =
 const ONE_LABEL: &[&str] =
     &["label", "class", "classname", "category", "findinglabel", "finding", "target", "diagnosis"];
 const GROUP: &[&str] = &["patientid", "patient", "subjectid", "subject", "groupid", "group"];
-const SPLIT: &[&str] = &["split", "set", "subset", "partition"];
+
 /// These may hold zeros and ones too.
 const NOT_LABELS: &[&str] = &[
     "",
@@ -69,7 +69,7 @@ impl Columns {
             let column = |name: &&str| headings.iter().position(|heading| heading == name);
             names.iter().filter_map(column).find(|&column| column != sheet.files)
         };
-        let (group, split) = (named(GROUP), named(SPLIT));
+        let (group, split) = (named(GROUP), named(&SPLIT_HEADINGS));
         let width = sheet.header.iter().chain(&sheet.lines).next().map_or(0, Line::width);
         let is_free = |column: &usize| {
             ![Some(sheet.files), group, split].contains(&Some(*column))

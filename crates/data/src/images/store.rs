@@ -163,24 +163,27 @@ impl Samples for Store {
     }
 
     fn hash(&self, rows: &[usize], hasher: &mut Sha256) {
-        let Images { usual, side, resize, .. } = self.source;
-        hasher.update(format!("{} {} {side} {resize}\n", rows.len(), usual.channels()));
-        let stride = rows.len().div_ceil(MAX_HASHED_FILES);
-        for (place, &row) in rows.iter().enumerate() {
-            hasher.update((self.labels[row].len() as u32).to_le_bytes());
-            self.labels[row].iter().for_each(|label| hasher.update(label.to_le_bytes()));
-            match &self.pixels {
-                Pixels::Packed { shape, bytes } => {
-                    let size = shape.iter().product::<usize>();
-                    hasher.update(&bytes[row * size..][..size]);
-                }
-                Pixels::Files { tree, files } if place % stride == 0 => {
+        let Images { usual, side, .. } = self.source;
+        hasher.update(format!("images {} {:?}\n", rows.len(), [usual.channels(), side, side]));
+        match &self.pixels {
+            Pixels::Packed { shape, bytes } => {
+                let size = shape.iter().product::<usize>();
+                rows.iter().for_each(|row| hasher.update(&bytes[row * size..][..size]));
+            }
+            Pixels::Files { tree, files } => {
+                for &row in rows.iter().step_by(rows.len().div_ceil(MAX_HASHED_FILES)) {
                     // The batch that needs an unreadable file reports it.
                     let file = tree.read(&tree.samples()[files[row]]);
                     hasher.update(file.map(|file| file.bytes).unwrap_or_default());
                 }
-                Pixels::Files { .. } => {}
-                Pixels::Generated { seed } => hasher.update(seed.to_le_bytes()),
+            }
+            Pixels::Generated { seed } => hasher.update(seed.to_le_bytes()),
+        }
+        hasher.update(format!("labels {} []\n", rows.len()));
+        for labels in rows.iter().map(|&row| &self.labels[row]) {
+            labels.iter().for_each(|label| hasher.update(label.to_le_bytes()));
+            if usual == ImageSet::ChestXray {
+                hasher.update(u32::MAX.to_le_bytes());
             }
         }
     }

@@ -178,17 +178,8 @@ impl Listing {
                 Some(Named::Sample(file)) => columns.labels(sheet, line).and_then(|labels| {
                     let group =
                         columns.group.map(|at| line.cell(at)).filter(|cell| !cell.is_empty());
-                    let part = columns.split.map(|at| {
-                        let cause = || format!("the split is `{}`", line.cell(at));
-                        let refuse = || sheet.refuse(line, cause(), "write train, val or test");
-                        Part::named(line.cell(at)).ok_or_else(refuse)
-                    });
-                    Ok(Row {
-                        file,
-                        labels,
-                        part: part.transpose()?,
-                        group: group.map(str::to_owned),
-                    })
+                    let part = line.split(columns.split, &sheet.path)?;
+                    Ok(Row { file, labels, part, group: group.map(str::to_owned) })
                 }),
             };
             match row {

@@ -14,9 +14,9 @@ const USUAL: &str = "multi30k";
 const LANGUAGES: &str = "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu \
     ha he hi hr hu hy id is it ja ka kk km kn ko la lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl \
     ps pt ro ru si sk sl sq sr sv sw ta te th tl tr uk ur uz vi xh yo zh zu ara ces deu eng fra hin \
-    ita jpn kor nld pol por rus spa zho src source tgt trg target";
+    ita jpn kor nld pol por rus spa zho english french german spanish src source tgt trg target";
 /// Without `--set languages`, a pair goes into the first of these that it has.
-const TARGETS: [&str; 5] = ["tgt", "trg", "target", "en", "eng"];
+const TARGETS: [&str; 6] = ["tgt", "trg", "target", "en", "eng", "english"];
 
 const FILES: Medium = Medium {
     noun: "file",
@@ -168,17 +168,26 @@ impl Corpus {
     fn columns(&self, table: usize) -> Result<Vec<[String; 2]>, DataError> {
         let file = self.tree.read_unpacked(&self.tree.samples()[table])?;
         let lines = even_lines(&file)?;
+        let width = lines.first().map_or(0, |first| first.cells.len());
         let found = lines.split_first().and_then(|(header, rest)| match &self.languages {
             Some([from, into]) => {
                 let headings = headings(header);
                 Some(([*headings.get(from)?, *headings.get(into)?], rest))
             }
-            None => Some(([0, 1], &lines[..])),
+            None => Some(([0, 1], &lines[..])).filter(|_| header.width() <= 2),
         });
-        let remedy = "give every table the same columns";
+        let remedy = "head its columns with languages, such as de and en";
         let lacking =
             || DataError::invalid(&file.path, "it lacks a column for each language", remedy);
         let (columns, lines) = found.ok_or_else(lacking)?;
+        let is_garbled = |line: &&Line| {
+            line.width() > width || line.cells.iter().any(|cell| cell.contains('\n'))
+        };
+        if let Some(line) = lines.iter().find(is_garbled) {
+            let cause =
+                format!("line {} has too many cells, or runs on into the next", line.number);
+            return Err(DataError::invalid(&file.path, cause, "put quotes around each sentence"));
+        }
         Ok(lines.iter().map(|line| columns.map(|at| line.cell(at).to_owned())).collect())
     }
 }

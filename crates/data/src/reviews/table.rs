@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::DataError;
 use crate::files::catalogue::{Catalogue, Part, Row};
-use crate::files::sheet::{Line, even_lines};
+use crate::files::sheet::{Line, SPLIT_HEADINGS, even_lines};
 use crate::files::tree::Tree;
 
 const LABELS: [&str; 7] = ["label", "class", "sentiment", "category", "target", "topic", "rating"];
@@ -13,22 +13,26 @@ const TEXTS: [&str; 7] = ["text", "review", "sentence", "content", "message", "c
 struct Columns {
     text: usize,
     label: usize,
+    split: Option<usize>,
     has_header: bool,
 }
 
 /// The texts, which the rows number. `None` if no table has texts and labels.
 pub(super) fn read(tree: &Tree) -> Result<Option<(Vec<String>, Catalogue)>, DataError> {
     let (mut texts, mut rows, mut catalogue) = (Vec::new(), Vec::new(), Catalogue::default());
-    let has_splits = tree.samples().iter().any(|table| Part::named(&table.name).is_some());
+    let has_splits = tree.samples().iter().any(|table| Part::of_path(&table.name).is_some());
     let mut unused = Vec::new();
     for table in tree.samples() {
-        let (file, part) = (tree.read_unpacked(table)?, Part::named(&table.name));
+        let (file, part) = (tree.read_unpacked(table)?, Part::of_path(&table.name));
         let lines = even_lines(&file)?;
         let Some(columns) = Columns::of(&lines).filter(|_| part.is_some() == has_splits) else {
             unused.push(&table.name);
             continue;
         };
         let header = lines.first().filter(|_| columns.has_header);
+        let heading = header
+            .map_or(format!("{}", columns.label + 1), |it| format!("`{}`", it.cell(columns.label)));
+        catalogue.notes.push(format!("Labels are from the column {heading} of {}.", table.name));
         for line in
             lines.iter().filter(|line| header.is_none_or(|header| header.cells != line.cells))
         {
@@ -38,6 +42,7 @@ pub(super) fn read(tree: &Tree) -> Result<Option<(Vec<String>, Catalogue)>, Data
             } else if label.is_empty() || !text.contains(char::is_alphanumeric) {
                 "it lacks a text or a label"
             } else {
+                let part = line.split(columns.split, &file.path)?.or(part);
                 rows.push(Row {
                     file: texts.len(),
                     labels: vec![label.to_lowercase()],
@@ -64,25 +69,22 @@ impl Columns {
     /// By their headings; else the longest column, and the one whose values repeat the most.
     fn of(lines: &[Line]) -> Option<Self> {
         let (first, rest) = lines.split_first()?;
-        let headed = |names: &[&str]| {
-            names.iter().find_map(|name| {
-                first.cells.iter().position(|cell| cell.eq_ignore_ascii_case(name))
-            })
-        };
+        let split = first.column(&SPLIT_HEADINGS);
         let values = |column: usize| rest.iter().map(move |line| line.cell(column));
         let distinct = |&column: &usize| values(column).collect::<BTreeSet<_>>().len();
-        let columns = || 0..first.cells.len();
+        let columns = || (0..first.cells.len()).filter(|&column| Some(column) != split);
         let longest =
             || columns().max_by_key(|&column| values(column).map(str::len).sum::<usize>());
-        let text = headed(&TEXTS).or_else(longest)?;
+        let text = first.column(&TEXTS).or_else(longest)?;
         let repeating = columns()
             .filter(|column| *column != text && (2..=rest.len() / 2).contains(&distinct(column)));
         // A table of translations has the heading `target` too.
-        let label =
-            headed(&LABELS).filter(|&column| column != text && headed(&["source"]).is_none());
+        let label = first
+            .column(&LABELS)
+            .filter(|&column| column != text && first.column(&["source"]).is_none());
         let label = label.or(repeating.min_by_key(distinct))?;
-        let has_header =
-            values(label).all(|value| value != first.cell(label)) || headed(&LABELS).is_some();
-        Some(Self { text, label, has_header })
+        let has_header = values(label).all(|value| value != first.cell(label))
+            || first.column(&LABELS).is_some();
+        Some(Self { text, label, split, has_header })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::DataError;
 use crate::file::for_each_word;
 use crate::files::catalogue::{Catalogue, Part, Row, some_of};
-use crate::files::sheet::{Named, Names, Sheet, refuse_workbook};
+use crate::files::sheet::{Named, Names, SPLIT_HEADINGS, Sheet, refuse_workbook};
 use crate::files::tree::{Entry, Tree};
 use crate::files::{folders, is_about_the_data, is_named_as_table};
 
@@ -17,8 +17,10 @@ const TEST_TAKES: u32 = 5;
 const HEADINGS: [&str; 7] =
     ["normalized_text", "transcript", "transcription", "sentence", "text", "words", "label"];
 
+/// A transcript, and its clip's split if that is known.
+type Said = (String, Option<Part>);
 /// A clip as a listing names it, the line that does so, and what it says.
-type Listed = (String, u64, String);
+type Listed = (String, u64, Said);
 
 /// Its classes are the distinct transcripts, in lower case and without punctuation.
 pub(super) fn catalogue(tree: &Tree) -> Catalogue {
@@ -30,9 +32,9 @@ pub(super) fn catalogue(tree: &Tree) -> Catalogue {
                 let part = Part::named(entry.name.rsplit('/').next().unwrap_or_default());
                 // A sidecar's name is its clip's, which may have any word in it.
                 let part = part.filter(|_| clip_of(entry, &names).is_none());
-                for (file, text) in found {
-                    let (_, known) = said.entry(file).or_insert((text, part));
-                    *known = known.or(part);
+                for (file, (text, own)) in found {
+                    let (_, known) = said.entry(file).or_insert((text, None));
+                    *known = known.or(own).or(part);
                 }
             }
             Err(fault) => catalogue.faults.push(fault),
@@ -57,7 +59,7 @@ pub(super) fn catalogue(tree: &Tree) -> Catalogue {
     catalogue
 }
 
-fn fill(catalogue: &mut Catalogue, tree: &Tree, mut said: BTreeMap<usize, (String, Option<Part>)>) {
+fn fill(catalogue: &mut Catalogue, tree: &Tree, mut said: BTreeMap<usize, Said>) {
     for (&file, (text, part)) in &mut said {
         let mut words = Vec::new();
         for_each_word(text, |word| words.push(word.to_owned()));
@@ -78,15 +80,15 @@ fn fill(catalogue: &mut Catalogue, tree: &Tree, mut said: BTreeMap<usize, (Strin
     }
     let texts: BTreeSet<_> = said.values().map(|(text, _)| text).collect();
     catalogue.classes = texts.into_iter().cloned().collect();
-    let usual = said.values().any(|(_, part)| part.is_some()).then_some(Part::Train);
+
     for (&file, (text, part)) in &said {
         let class = catalogue.classes.partition_point(|class| class < text) as u32;
-        catalogue.rows.push(Row { file, labels: vec![class], part: part.or(usual), group: None });
+        catalogue.rows.push(Row { file, labels: vec![class], part: *part, group: None });
     }
 }
 
 /// From a name such as `7_jackson_32.wav`.
-fn spoken_digit(path: &str) -> Option<(String, Option<Part>)> {
+fn spoken_digit(path: &str) -> Option<Said> {
     let (stem, _) = path.rsplit('/').next()?.rsplit_once('.')?;
     let [digit, _speaker, take] = stem.split('_').collect::<Vec<_>>()[..] else { return None };
     let part = if take.parse::<u32>().ok()? < TEST_TAKES { Part::Test } else { Part::Train };
@@ -109,14 +111,14 @@ fn transcripts(
     entry: &Entry,
     names: &Names,
     catalogue: &mut Catalogue,
-) -> Result<Vec<(usize, String)>, DataError> {
+) -> Result<Vec<(usize, Said)>, DataError> {
     let file = tree.read(entry)?;
     if let Some(clip) = clip_of(entry, names) {
-        return Ok(vec![(clip, file.lines()?)]);
+        return Ok(vec![(clip, (file.lines()?, None))]);
     }
     refuse_workbook(&file)?;
     let listed = match Sheet::parse(&file, names)? {
-        Some(sheet) => of_table(&sheet),
+        Some(sheet) => of_table(&sheet)?,
         None => of_lines(&file.lines()?),
     };
     let folder = entry.name.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -141,28 +143,25 @@ fn transcripts(
 }
 
 /// The column with a transcript's heading, or else the one with the most words.
-fn of_table(sheet: &Sheet) -> Vec<Listed> {
-    let headings = sheet.header.iter().flat_map(|header| header.cells.iter().enumerate());
-    let headed = HEADINGS
-        .iter()
-        .find_map(|name| headings.clone().find(|(_, cell)| cell.eq_ignore_ascii_case(name)));
+fn of_table(sheet: &Sheet) -> Result<Vec<Listed>, DataError> {
+    let headed = |headings| sheet.header.as_ref()?.column(headings);
+    let split = headed(&SPLIT_HEADINGS[..]);
     let letters = |&column: &usize| {
         let letters = sheet.lines.iter().flat_map(|line| line.cell(column).chars());
         letters.filter(|&letter| letter.is_alphabetic() || letter == ' ').count()
     };
     let columns = 0..sheet.lines.first().map_or(0, |line| line.cells.len());
-    let wordiest = columns.filter(|&column| column != sheet.files).max_by_key(letters);
-    let Some(column) = headed.map(|(column, _)| column).or(wordiest) else { return Vec::new() };
+    let wordiest = columns
+        .filter(|&column| column != sheet.files && Some(column) != split)
+        .max_by_key(letters);
+    let Some(column) = headed(&HEADINGS).or(wordiest) else { return Ok(Vec::new()) };
     // Hand-written tables leave the commas of a last column unquoted.
     let is_last =
         sheet.lines.iter().chain(&sheet.header).any(|line| line.cells.len() == column + 1);
     let listed = sheet.lines.iter().map(|line| {
         let text = line.cells.iter().skip(column).take(if is_last { usize::MAX } else { 1 });
-        (
-            line.cell(sheet.files).to_owned(),
-            line.number,
-            text.cloned().collect::<Vec<_>>().join(" "),
-        )
+        let said = (text.cloned().collect::<Vec<_>>().join(" "), line.split(split, &sheet.path)?);
+        Ok((line.cell(sheet.files).to_owned(), line.number, said))
     });
     listed.collect()
 }
@@ -171,7 +170,7 @@ fn of_table(sheet: &Sheet) -> Vec<Listed> {
 fn of_lines(text: &str) -> Vec<Listed> {
     let listed = |(number, line): (u64, &str)| {
         let (clip, words) = line.trim().split_once(char::is_whitespace)?;
-        Some((clip.to_owned(), number, words.to_owned()))
+        Some((clip.to_owned(), number, (words.to_owned(), None)))
     };
     (1..).zip(text.lines()).filter_map(listed).collect()
 }

@@ -178,3 +178,12 @@ fn padding_is_not_scored() {
     // The first label is ranked perfectly; of the second's two pairs, one is.
     assert_eq!(scorer.finish().unwrap()[&Metric::Auc], 0.75);
 }
+
+#[test]
+fn a_stray_image_does_not_undo_its_classs_splits() {
+    let names =
+        ["cat/train/a.png", "cat/test/b.png", "dog/train/c.png", "dog/test/d.png", "dog/x.png"];
+    let test = Folder::with(&pictures(&names)).open(&PHOTOS, "", Split::Test);
+    assert_eq!(ids(&test, "labels"), [0, 1]);
+    assert_noted(&test, "1 (dog/x.png)");
+}

@@ -81,3 +81,12 @@ fn no_damage_to_a_header_is_read_or_panics() {
         }
     }
 }
+
+/// Stored records and checkpoints know their data by it.
+#[test]
+fn the_hash_of_a_dataset_stays_as_it_is() {
+    assert_eq!(
+        hash(&CIFAR, &cifar()),
+        "962887504b0fe1116e58e2b43f8317d8a2812b0510320f0c27c83e1d29043248"
+    );
+}

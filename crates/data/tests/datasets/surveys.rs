@@ -58,9 +58,9 @@ fn every_problem_is_listed() {
 fn a_download_never_goes_among_a_users_own_files() {
     let own = files([("mine/notes.doc", b"x"), ("begun/mnist/.fetching/part", b"x")]);
     let folder = Folder::with(&[own, under("sets/mnist", mnist(&[1]))].concat());
-    let room = ["absent", "begun", "sets", "mine", "mine/notes.doc", "absent.zip"];
+    let room = ["absent", "begun", "sets", "mine", "mine/notes.doc"];
     assert_eq!(
         room.map(|path| has_room_for_a_dataset(&folder.path(path))),
-        [true, true, true, false, false, false]
+        [false, true, true, false, false]
     );
 }

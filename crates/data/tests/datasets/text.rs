@@ -106,3 +106,25 @@ fn missing_text_is_refused() {
     let blank = [imdb(), files([("train/pos/7_7.txt", b" \r\n")])].concat();
     Folder::with(&blank).assert_refused(&IMDB, "", &["7_7.txt", "no words"]);
 }
+
+#[test]
+fn a_column_of_splits_is_obeyed_and_is_not_the_label() {
+    let table =
+        b"text,intent,split\na,x,train\nb,y,train\nc,z,train\nd,x,train\ne,y,test\nf,z,test\n";
+    let test = Folder::with(&files([("all.csv", table)])).open(&ROOMY, "", Split::Test);
+    assert_eq!(ids(&test, "labels"), [1, 2]);
+    assert_noted(&test, "the column `intent`");
+}
+
+#[test]
+fn a_limit_takes_from_every_class() {
+    let table = format!("text,label\n{}{}", "a,neg\n".repeat(6), "b,pos\n".repeat(6));
+    let all = Folder::with(&files([("all.csv", table.as_bytes())])).open(&ROOMY, "", Split::Scored);
+    assert_eq!(ids(&all.limited(4), "labels"), [0, 0, 1, 1]);
+}
+
+#[test]
+fn damaged_utf8_is_not_read_as_another_encoding() {
+    let cut = [imdb(), files([("train/pos/7_7.txt", &"déjà vu, café".as_bytes()[..15])])].concat();
+    Folder::with(&cut).assert_refused(&IMDB, "", &["7_7.txt", "byte 14"]);
+}

@@ -21,7 +21,7 @@ pub struct Args {
     /// Workloads and suites, from `fathomer list`
     #[arg(required = true, value_delimiter = ',')]
     what: Vec<String>,
-    /// Score only the first N samples, questions or episodes
+    /// Score only N samples, questions or episodes
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     /// Write each image's features from a ResNet to a .npy file

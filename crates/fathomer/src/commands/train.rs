@@ -39,7 +39,7 @@ pub struct Args {
     /// Multiply the recipe's learning rates
     #[arg(long, value_name = "X")]
     rate_factor: Option<f64>,
-    /// Use only the first N samples of each split
+    /// Use only N samples of each split
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     /// The checkpoint to write [default: a file in the results folder]
@@ -53,9 +53,9 @@ pub struct Args {
 }
 
 fn target(text: &str) -> Result<Target, &'static str> {
-    let (number, scale) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    match number.trim().parse::<f64>() {
-        Ok(number) => Ok(Target::Value(number / scale)),
+    match text.trim_end_matches('%').trim().parse() {
+        Ok(number) if text.ends_with('%') => Ok(Target::Percent(number)),
+        Ok(number) => Ok(Target::Value(number)),
         Err(_) if text.eq_ignore_ascii_case("none") => Ok(Target::None),
         Err(_) => Err("give a number such as 0.94 or 94%, or `none`"),
     }

@@ -29,6 +29,7 @@ fn a_check_gives_the_promised_fields_and_fails_on_a_problem() {
 fn what_is_missing_is_asked_of_the_mirror_and_must_be_the_published_file() {
     let (sandbox, mirror) =
         (Sandbox::new(), Server::start(|request, _| request.answer(b"other", "")));
+    std::fs::create_dir(sandbox.path("new")).unwrap();
     for (arguments, status) in
         [("data fetch babi", 1), ("train memnet", 2), ("infer memnet --data new", 2)]
     {

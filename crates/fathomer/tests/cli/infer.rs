@@ -7,10 +7,19 @@ use crate::sandbox::Sandbox;
 #[test]
 fn quality_does_not_depend_on_the_batch() {
     let sandbox = Sandbox::new();
-    sandbox.write("pairs/train.de", "ein hund\nein mann läuft weg\nzwei\n");
-    sandbox.write("pairs/train.en", "a dog\na man runs away\ntwo\n");
+    for split in ["train", "test"] {
+        sandbox.write(&format!("pairs/{split}.de"), "ein hund\nein mann läuft weg\nzwei\n");
+        sandbox.write(&format!("pairs/{split}.en"), "a dog\na man runs away\ntwo\n");
+    }
     let trained = "train seq2seq-small --data pairs --batch 2 --samples 60 --target none --checkpoint c.safetensors";
     sandbox.record(trained);
+    assert!(
+        sandbox
+            .run("train seq2seq-small --data pairs --target 15%")
+            .exiting(2)
+            .stderr
+            .contains("plain number")
+    );
     let [one, two] = [1, 2].map(|batch| {
         sandbox.record(&format!(
             "infer seq2seq-small --data pairs --weights c.safetensors --batch {batch}"

@@ -36,6 +36,12 @@ fn training_stops_at_the_target_and_its_checkpoint_scores_the_same() {
     let infer =
         format!("infer memnet --weights {} --data", training["checkpoint"].as_str().unwrap());
     assert_eq!(sandbox.record(&format!("{infer} stories"))["quality"], 1.0);
+    let again =
+        sandbox.record(&format!("{MEMNET} --weights {}", training["checkpoint"].as_str().unwrap()));
+    assert_eq!(
+        [&again["training"]["steps"], &again["seconds_to_target"]],
+        [&json!(0), &json!(0.0)]
+    );
     for split in ["train", "test"] {
         let text =
             fs::read_to_string(sandbox.path(&format!("stories/qa1_rooms_{split}.txt"))).unwrap();
@@ -88,6 +94,14 @@ fn a_resumed_run_ends_with_the_very_weights_of_an_unbroken_one() {
     };
     assert_eq!((losses(&second), losses(&second).len()), (losses(&whole), 10));
     assert_eq!(second["training"]["id"], first["training"]["id"]);
+
+    let scored = sandbox.record("infer alexnet-small --data photos --weights whole.safetensors");
+    assert_eq!(
+        [&scored["inference"]["samples"], &scored["quality"]],
+        [&json!(2), &whole["quality"]]
+    );
+    let twice = sandbox.run(&format!("{run} --resume --on native,native")).exiting(2).stderr;
+    assert!(twice.contains("no checkpoint"), "{twice}");
 }
 
 #[test]

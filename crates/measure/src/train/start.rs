@@ -18,12 +18,12 @@ pub(super) struct Start {
 }
 
 impl Start {
+    /// `taken` gathers the checkpoints that are resumed, so that no two runs go on from one.
     pub fn new(
         sweep: &Sweep,
         settings: &Settings,
-        subject: &Subject,
-        task: &Task,
-        contender: &Contender,
+        (subject, task, contender): (&Subject, &Task, &Contender),
+        taken: &mut Vec<PathBuf>,
     ) -> Result<Self, PlanError> {
         let (dataset, data) = (subject.data.dataset(task.seed), subject.data.describe(""));
         let planned = |length: super::Length| length.samples(dataset.samples()).max(1);
@@ -43,10 +43,11 @@ impl Start {
             },
         };
         let folder = sweep.store.folder().join(FOLDER);
-        let resumed = resumed(settings, &folder, &about)?;
+        let resumed = resumed(settings, &folder, &about, taken)?;
         if let Some(old) = &resumed {
             old.about.difference(&about).map_or(Ok(()), |cause| Err(old.refusal(cause)))?;
             old.load(&subject.model)?;
+            taken.push(old.path.clone());
             about.weights_hash.clone_from(&old.about.weights_hash);
             about.training =
                 Training { stop: None, checkpoint: None, ..old.about.training.clone() };
@@ -60,6 +61,8 @@ impl Start {
             threads: task.threads,
             device: task.device.clone(),
             cpu: sweep.machine.cpu.clone(),
+            planned_samples: training.planned_samples,
+            rate_factor: training.rate_factor,
         });
         let usual = folder.join(format!(
             "{}-{}-{:.8}.safetensors",
@@ -98,11 +101,12 @@ fn resumed(
     settings: &Settings,
     folder: &Path,
     run: &About,
+    taken: &[PathBuf],
 ) -> Result<Option<Checkpoint>, PlanError> {
     match (&settings.resume, &settings.checkpoint) {
         (None, _) => Ok(None),
         (Some(Resume::File(path)), _) | (Some(Resume::Latest), Some(path)) => Checkpoint::open(path).map(Some),
-        (Some(Resume::Latest), None) => Checkpoint::latest(folder, run).map(Some).ok_or_else(|| {
+        (Some(Resume::Latest), None) => Checkpoint::latest(folder, run, taken).map(Some).ok_or_else(|| {
             let cause = format!(
                 "it has no checkpoint of {} on {} with these options and this data; repeat the first \
                  command with --resume, or give --resume FILE",

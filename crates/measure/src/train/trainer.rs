@@ -15,7 +15,7 @@ use crate::error::Halt;
 use crate::play::Tournament;
 use crate::predict::{Judge, Scores, predict};
 use crate::session::Session;
-use crate::{Event, Progress, Subject};
+use crate::{Event, Progress, RunError, Subject};
 
 const MAX_PREFETCH_THREADS: usize = 8;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
@@ -79,8 +79,27 @@ impl<'a, 'p> Trainer<'a, 'p> {
         })
     }
 
-    pub fn run(&mut self, cores: usize, max_time: Option<Duration>) -> Result<(), Halt> {
-        let (began, threads) = (Instant::now(), cores.clamp(1, MAX_PREFETCH_THREADS));
+    pub fn run(&mut self, max_time: Option<Duration>) -> Result<(), Halt> {
+        match self.train(max_time) {
+            // A broken sample is no fault of the weights.
+            Err(Halt::Sweep(error @ RunError::Data(_))) if self.training().steps > 0 => {
+                self.save().and(Err(Halt::Sweep(error)))
+            }
+            outcome => outcome.and_then(|()| self.save()),
+        }
+    }
+
+    fn train(&mut self, max_time: Option<Duration>) -> Result<(), Halt> {
+        let threads = self.checkpoint.about.task.threads.min(MAX_PREFETCH_THREADS);
+        let is_trained = self.subject.weights.as_ref().is_some_and(|given| !given.lacks_head);
+        if is_trained
+            && self.goal.target.is_some()
+            && self.training().steps == 0
+            && self.last_evaluation().is_none()
+        {
+            self.evaluate(threads)?;
+        }
+        let began = Instant::now();
         let is_late = || max_time.is_some_and(|time| began.elapsed() >= time);
         let mut feed = None;
         while !self.is_at_target() && self.done() < 1.0 && !(is_late() && feed.is_some()) {
@@ -109,15 +128,14 @@ impl<'a, 'p> Trainer<'a, 'p> {
             true => Stop::MaxTime,
             false => Stop::End,
         });
-        self.save()
+        Ok(())
     }
 
     /// Whatever was done, however it ended.
     pub fn describe(mut self, record: &mut Record) {
         self.close_loss_point();
         if self.training().is_mixed() {
-            let mixed =
-                "it was resumed on another contender or machine, so it has no time to target";
+            let mixed = "it was resumed on another contender, machine or recipe, so it has no time to target";
             self.warnings.push(mixed.to_owned());
         }
         record.warnings.append(&mut self.warnings);
@@ -256,7 +274,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
         }
         let test = &data.test.as_ref().expect("training has a test split").dataset;
         let (mut judge, of, shared) =
-            (Judge::new(test, recipe), test.test_batches(batch), test.clone());
+            (Judge::new(test, self.subject), test.test_batches(batch), test.clone());
         let batches = prefetch(0..of as u64, threads, move |number| {
             shared.test_batch(batch, number as usize)
         });

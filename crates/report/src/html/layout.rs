@@ -134,13 +134,14 @@ fn by_series<'a>(contests: &[&'a Contest<'a>], machine: usize) -> Vec<Series<'a>
         let record = contest.first().record;
         let backends: Vec<_> = contest.entries.iter().map(|entry| &entry.record.backend).collect();
         let model = record.model.as_ref().map(|model| (&model.hash, &model.weights_hash));
-        let data = record.data.as_ref().map(|data| (data.generated, &data.hash));
+        let data =
+            record.data.as_ref().map(|data| (data.generated, &data.dataset_hash, &data.test_hash));
         let goal = record.goal.as_ref().map(|goal| goal.target.map(f64::to_bits));
         let length =
             record.training.as_ref().map(|it| (it.planned_samples, it.rate_factor.to_bits()));
-        let scored = record.data.as_ref().filter(|_| goal.is_some()).map(|data| &data.dataset_hash);
+
         series
-            .entry((contest.task(), (goal, length, scored), backends, model, data))
+            .entry((contest.task(), (goal, length), backends, model, data))
             .or_default()
             .push(contest);
     }
