@@ -144,6 +144,13 @@ impl Lowering<'_> {
         self.sinks.borrow_mut().push((Sink::Output { name, dtype }, value));
     }
 
+    /// Takes back what has been assigned to some state so far.
+    fn unassign(&self, state: StateId) -> Option<Value> {
+        let mut sinks = self.sinks.borrow_mut();
+        let earlier = sinks.iter().position(|(sink, _)| *sink == Sink::State(state))?;
+        Some(sinks.remove(earlier).1)
+    }
+
     fn assign(&self, state: StateId, value: Value) {
         self.sinks.borrow_mut().push((Sink::State(state), value));
     }

@@ -38,16 +38,16 @@ fn translation_takes_the_same_course_on_both_and_can_change_over() {
     sandbox.write("pairs/train.en", "a dog\na man runs very far away\ntwo\na man\ntwo dogs\n");
     sandbox.write("pairs/test.de", "ein mann läuft sehr weit weg\nein hund\n");
     sandbox.write("pairs/test.en", "a man runs very far away\na dog\n");
-    let run = "train seq2seq-small --data pairs --batch 2 --samples 48 --target none";
+    let run = "train seq2seq-small --data pairs --batch 2 --samples 80 --target none";
     let both = records(&sandbox, &format!("{run} --on native,torch"));
-    assert_same_course(&both[0], &both[1], 24);
+    assert_same_course(&both[0], &both[1], 40);
     assert!(both[0]["quality"].as_f64().unwrap() > 0.0 && both[0]["quality"] == both[1]["quality"]);
 
     for (first, second) in [("torch", "native"), ("native", "torch")] {
         let run = format!("{run} --checkpoint {first}.safetensors");
         records(&sandbox, &format!("{run} --on {first} --max-time 1ns"));
         let resumed = &records(&sandbox, &format!("{run} --on {second} --resume"))[0];
-        assert_same_course(resumed, &both[0], 24);
+        assert_same_course(resumed, &both[0], 40);
         assert!(resumed["warnings"].to_string().contains("no time to target"));
     }
 }

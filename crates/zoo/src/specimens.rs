@@ -72,6 +72,9 @@ impl Specimen {
         let mut batch = Tensors::new();
         let inputs = self.model.entries.iter().flat_map(|entry| self.model.inputs(entry));
         for (name, ty) in inputs {
+            if batch.contains_key(name) {
+                continue;
+            }
             let shape = ty.bind(&self.dims)?;
             let elements = 0..shape.iter().product();
             let least = i64::from(name.ends_with("lengths"));

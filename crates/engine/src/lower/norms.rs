@@ -26,11 +26,12 @@ impl Lowering<'_> {
             let variance = b.mean(b.mul(centred, centred), &axes);
             let count = (b.ty(x).len() / shape[1]) as f64;
             for (at, batch) in [(3, mean), (4, b.mul(variance, count / (count - 1.0)))] {
-                let moved = b.blend(inputs[at], b.reshape(batch, &shape[1..2]), momentum);
-                let if_run = |guard| b.guarded(None, || b.select(guard, moved, inputs[at]));
-                if let Some(state) = self.model.state_of(node.inputs[at]) {
-                    self.assign(state, b.guard.get().map_or(moved, if_run));
-                }
+                let Some(state) = self.model.state_of(node.inputs[at]) else { continue };
+                // A layer that is applied again moves its statistics again.
+                let old = self.unassign(state).unwrap_or(inputs[at]);
+                let moved = b.blend(old, b.reshape(batch, &shape[1..2]), momentum);
+                let if_run = |guard| b.guarded(None, || b.select(guard, moved, old));
+                self.assign(state, b.guard.get().map_or(moved, if_run));
             }
             (centred, variance)
         } else {

@@ -20,9 +20,9 @@ import torchvision
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
+from torchmetrics.functional.text import squad
 from torchvision import transforms
 from transformers import AutoModelForCausalLM, AutoModelForQuestionAnswering, AutoTokenizer
-from transformers.data.metrics.squad_metrics import compute_exact, compute_f1
 
 RESNET = "timm/resnet50.a1_in1k"
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
@@ -116,10 +116,13 @@ def distilbert(scratch, data):
     tokenizer = AutoTokenizer.from_pretrained(DISTILBERT)
     paragraphs = [p for it in json.loads(file.read_text())["data"] for p in it["paragraphs"]]
     asked = [(qa, p["context"]) for p in paragraphs for qa in p["qas"]][:QUESTIONS]
-    given = [(best_answer(model, tokenizer, qa["question"], text), qa) for qa, text in asked]
-    for metric, grade in [("f1", compute_f1), ("exact_match", compute_exact)]:
-        grades = [max(grade(truth["text"], text) for truth in qa["answers"]) for text, qa in given]
-        ours, theirs = record["inference"]["scores"][metric], np.mean(grades)
+    given, truths = [], []
+    for number, (qa, context) in enumerate(asked):
+        answer = best_answer(model, tokenizer, qa["question"], context)
+        given.append({"id": str(number), "prediction_text": answer})
+        truths.append({"id": str(number), "answers": {"text": [a["text"] for a in qa["answers"]]}})
+    for metric, percent in squad(given, truths).items():
+        ours, theirs = record["inference"]["scores"][metric], percent.item() / 100
         print(f"distilbert: {metric} {ours:.5f} on {len(asked)}; transformers {theirs:.5f}")
         assert abs(ours - theirs) <= 0.005 and (theirs > 0 or metric != "f1")
 

@@ -19,36 +19,31 @@ class Basic(nn.Module):
             out_channels, out_channels, kernel_size=3, padding=1, bias=False
         )
         self.bn2 = nn.BatchNorm2d(out_channels)
-        self.downsample = nn.ModuleList(
-            [
-                nn.Conv2d(
-                    in_channels, out_channels, kernel_size=1, stride=2, bias=False
-                ),
-                nn.BatchNorm2d(out_channels),
-            ]
+        self.downsample = nn.Sequential(
+            nn.Conv2d(in_channels, out_channels, kernel_size=1, stride=2, bias=False),
+            nn.BatchNorm2d(out_channels),
         )
 
     def forward(self, x: Tensor) -> Tensor:
         y = F.relu(self.bn1(self.conv1(x)), inplace=True)
-        x = self.bn2(self.conv2(y)) + self.downsample[1](self.downsample[0](x))
-        return F.relu(x, inplace=True)
+        y = self.bn2(self.conv2(y))
+        y += self.downsample(x)
+        return F.relu(y, inplace=True)
 
 
 class Basic2(nn.Module):
-    def __init__(self, in_channels: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(
-            in_channels, in_channels, kernel_size=3, padding=1, bias=False
-        )
-        self.bn1 = nn.BatchNorm2d(in_channels)
-        self.conv2 = nn.Conv2d(
-            in_channels, in_channels, kernel_size=3, padding=1, bias=False
-        )
-        self.bn2 = nn.BatchNorm2d(in_channels)
+        self.conv1 = nn.Conv2d(channels, channels, kernel_size=3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.conv2 = nn.Conv2d(channels, channels, kernel_size=3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(channels)
 
     def forward(self, x: Tensor) -> Tensor:
         y = F.relu(self.bn1(self.conv1(x)), inplace=True)
-        return F.relu(self.bn2(self.conv2(y)) + x, inplace=True)
+        y = self.bn2(self.conv2(y))
+        y += x
+        return F.relu(y, inplace=True)
 
 
 class Stage(nn.Module):
@@ -57,7 +52,7 @@ class Stage(nn.Module):
         self.blocks = nn.ModuleList(
             [
                 Basic(in_channels=in_channels, out_channels=out_channels),
-                *[Basic2(in_channels=out_channels) for _ in range(2)],
+                *[Basic2(channels=out_channels) for _ in range(2)],
             ]
         )
 
