@@ -41,7 +41,7 @@ pub(crate) fn open(source: &Images, path: &Path, split: Split) -> Result<Opened,
             let store = Store::new(source, pixels, labels, packed.classes.len());
             Ok(Opened::new(packed.name, store.facts(), store).encoding(packed.classes))
         }
-        Found::Files(tree, catalogue) => open_files(source, tree, *catalogue, split),
+        Found::Files(tree, catalogue) => open_files(source, *tree, *catalogue, split),
     }
 }
 
@@ -63,7 +63,7 @@ fn open_files(
     let groups = catalogue::number_groups(&rows);
     let (files, labels) = rows.into_iter().map(|row| (row.file, row.labels)).unzip();
     let name = catalogue.name.map_or_else(|| tree.name(), str::to_owned);
-    let pixels = Pixels::Files { tree, files };
+    let pixels = Pixels::Files { tree: tree.into(), files };
     let store = Store::new(source, pixels, labels, catalogue.classes.len()).grouped(groups);
     store.read_if_small()?;
     let opened = Opened::new(name, store.facts(), store).encoding(&catalogue.classes);

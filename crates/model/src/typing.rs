@@ -6,7 +6,8 @@ type Typed<T> = Result<T, String>;
 
 macro_rules! require {
     ($condition:expr, $($cause:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err(format!($($cause)+));
         }
     };

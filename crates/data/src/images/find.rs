@@ -31,13 +31,13 @@ pub(super) struct Packed {
 
 pub(super) enum Found {
     Packed(&'static Publisher, PathBuf),
-    Files(Tree, Box<Catalogue>),
+    Files(Box<Tree>, Box<Catalogue>),
 }
 
 impl Found {
     fn files(tree: Tree, mut catalogue: Catalogue) -> Self {
         wordnet::renumber(&mut catalogue, &tree);
-        Self::Files(tree, catalogue.into())
+        Self::Files(tree.into(), catalogue.into())
     }
 }
 

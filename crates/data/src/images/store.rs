@@ -29,7 +29,7 @@ pub(super) enum Pixels {
     },
     /// Each row's number in the tree.
     Files {
-        tree: Tree,
+        tree: Box<Tree>,
         files: Vec<usize>,
     },
     Generated {

@@ -142,8 +142,8 @@ pub fn fused() -> Model {
         b.initialise(Weights::He(Fan::Out));
         let read_again = x.conv("chain.0", Conv::same(1, 24));
         let x = (read_again.conv("chain.1", Conv::same(3, 24)) + read_again).relu();
-        let narrow = x.conv("narrow", Conv::same(3, 1));
         b.initialise(Weights::He(Fan::In));
+        let narrow = x.conv("narrow", Conv::same(3, 1));
         let x = (narrow + x).flatten().linear("fc", 6);
         let [one, two, three] = [0, 2, 4].map(|start| x.slice(1, start..start + 2));
         let x = (three * one.tanh()).concat(&[two, x.slice(1, 0..3)], 1);
