@@ -22,7 +22,7 @@ const TRIALS: [(&str, usize, f64); 19] = [
     ("resnet56", 8, 0.1),
     ("resnet164", 8, 1.0),
     ("resnet9", 8, 0.1),
-    ("airbench", 8, 1.0),
+    ("airbench", 8, 5.0),
     ("resnet152", 2, 0.1),
     ("bidaf", 4, 1.0),
     ("distilbert", 2, 1.0),
