@@ -72,7 +72,7 @@ pub fn survey(path: &Path) -> Result<Survey, DataError> {
 
 fn of_one(path: &Path) -> Option<Survey> {
     let others = || OTHER_KINDS.iter().find_map(|survey| survey(path));
-    match images::survey(path) {
+    let mut survey = match images::survey(path) {
         Ok(Some(images)) if images.classes.len() > 1 => Some(images),
         // A few stray pictures do not hide another dataset, nor a README these pictures.
         Ok(Some(images)) => others().filter(|other| other.kind != Kind::Text).or(Some(images)),
@@ -82,7 +82,11 @@ fn of_one(path: &Path) -> Option<Survey> {
             let other = path.is_dir().then(others).flatten().filter(|o| o.kind != Kind::Text);
             other.or(Some(Survey { problems, ..Survey::new(Kind::Unknown, path) }))
         }
+    }?;
+    if survey.samples == 0 && survey.problems.is_empty() {
+        survey.problems.push(format!("{}: it holds no samples; add some", path.display()));
     }
+    Some(survey)
 }
 
 fn of_several(path: &Path, members: &[PathBuf]) -> Option<Survey> {

@@ -11,6 +11,7 @@ use crate::file::File;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 pub(crate) const SPLIT_HEADINGS: [&str; 4] = ["split", "set", "subset", "partition"];
+const MAX_TITLES: usize = 10;
 const MAX_COLUMNS: usize = 10_000;
 
 /// Finds files by the end of their paths, in any letter case, with or without the extension.
@@ -98,6 +99,10 @@ impl Line {
             .ok_or_else(|| DataError::invalid(table, cause(), "write train, val or test"))
     }
 
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
     /// Without the empty cells at its end.
     pub fn width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
@@ -182,12 +187,11 @@ fn take_header(lines: &mut Vec<Line>, files: usize, names: &Names) -> Option<Lin
         (names.is_sample)(&cell.to_lowercase()) || !cell.is_empty() && names.find(cell).is_some()
     };
     let first = lines.iter().position(is_data)?;
-    let filled = |line: &Line| line.cells.iter().filter(|cell| !cell.is_empty()).count();
     // Ids of missing files may come first, and unlike a heading they have digits.
     let is_heading =
         |line: &Line| !line.cell(files).contains(|letter: char| letter.is_ascii_digit());
-    let headings = (0..first).filter(|&at| filled(&lines[at]) > 1);
-    let at = headings.max_by_key(|&at| (is_heading(&lines[at]), filled(&lines[at])));
+    let headings = (0..first).filter(|&at| lines[at].filled() > 1);
+    let at = headings.max_by_key(|&at| (is_heading(&lines[at]), lines[at].filled()));
     let header =
         lines.drain(..at.map_or(first, |at| at + 1)).next_back().filter(|_| at.is_some())?;
     lines.retain(|line| line.cells[..line.width()] != header.cells[..header.width()]);
@@ -204,15 +208,28 @@ pub(crate) fn refuse_workbook(file: &File) -> Result<(), DataError> {
 }
 
 /// The lines of a table that names no files, cut at the delimiter that gives them the most even
-/// width. It has no lines if none gives two columns.
-pub(crate) fn even_lines(file: &File) -> Result<Vec<Line>, DataError> {
+/// width, and without any titles above a header. It has no lines if none gives two columns.
+pub(crate) fn even_lines(
+    file: &File,
+    is_header: fn(&Line) -> bool,
+) -> Result<Vec<Line>, DataError> {
     refuse_workbook(file)?;
     let text = file.lines()?;
     let evenness = |lines: &Vec<Line>| {
         let width = lines.first().map_or(0, |line| line.cells.len());
         lines.iter().filter(|line| width > 1 && line.cells.len() == width).count()
     };
+    let untitled = |delimiter| {
+        let mut lines = split(&text, delimiter);
+        let header =
+            lines.iter().take(MAX_TITLES + 1).position(|line| line.width() > 1 && is_header(line));
+        // Lines above a repeat of the header are data, and fill its columns.
+        let are_titles =
+            |&at: &usize| lines[..at].iter().all(|line| line.filled() < lines[at].filled());
+        lines.drain(..header.filter(are_titles).unwrap_or(0));
+        lines
+    };
     // Of equals the last wins, and prose has commas more often than tabs.
-    let best = DELIMITERS.into_iter().map(|delimiter| split(&text, delimiter)).max_by_key(evenness);
+    let best = DELIMITERS.into_iter().map(untitled).max_by_key(evenness);
     Ok(best.filter(|lines| 2 * evenness(lines) > lines.len()).unwrap_or_default())
 }

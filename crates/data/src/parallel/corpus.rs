@@ -64,9 +64,10 @@ impl Corpus {
         }
         let Some(tree) = files::find(path, USUAL, &TABLES)? else { return Ok(None) };
         let first = tree.read_unpacked(&tree.samples()[0])?;
-        let lines = even_lines(&first)?;
+        let lines = even_lines(&first, is_header)?;
         // Prose has commas too, so a file that is not named as a table must have tabs.
         if lines.is_empty()
+            || lines[0].column(&["label"]).is_some() && !is_header(&lines[0])
             || !(TABLES.is_sample)(&lower_name(&first.path)) && !first.bytes.contains(&b'\t')
         {
             return Ok(None);
@@ -167,7 +168,7 @@ impl Corpus {
 
     fn columns(&self, table: usize) -> Result<Vec<[String; 2]>, DataError> {
         let file = self.tree.read_unpacked(&self.tree.samples()[table])?;
-        let lines = even_lines(&file)?;
+        let lines = even_lines(&file, is_header)?;
         let width = lines.first().map_or(0, |first| first.cells.len());
         let found = lines.split_first().and_then(|(header, rest)| match &self.languages {
             Some([from, into]) => {
@@ -190,6 +191,10 @@ impl Corpus {
         }
         Ok(lines.iter().map(|line| columns.map(|at| line.cell(at).to_owned())).collect())
     }
+}
+
+fn is_header(line: &Line) -> bool {
+    headings(line).len() > 1
 }
 
 /// The columns that are headed by a language.

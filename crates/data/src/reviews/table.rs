@@ -24,7 +24,8 @@ pub(super) fn read(tree: &Tree) -> Result<Option<(Vec<String>, Catalogue)>, Data
     let mut unused = Vec::new();
     for table in tree.samples() {
         let (file, part) = (tree.read_unpacked(table)?, Part::of_path(&table.name));
-        let lines = even_lines(&file)?;
+        let lines =
+            even_lines(&file, |line| line.column(&LABELS).or(line.column(&TEXTS)).is_some())?;
         let Some(columns) = Columns::of(&lines).filter(|_| part.is_some() == has_splits) else {
             unused.push(&table.name);
             continue;

@@ -41,6 +41,7 @@ fn sentences_are_reversed_and_translations_shifted() {
 fn a_table_reads_like_two_files() {
     for table in [
         "en\tde\nA dog runs.\tEin Hund läuft.\nA man\tEin Mann\n",
+        "Our phrases,\n,\nen,de\nA dog runs.,Ein Hund läuft.\nA man,Ein Mann\n",
         "Ein Hund läuft.;A dog runs.\nEin Mann;A man\n",
     ] {
         let tables = files([("train.csv", table.as_bytes()), ("test.csv", table.as_bytes())]);

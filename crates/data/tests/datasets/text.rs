@@ -71,7 +71,12 @@ fn a_table_of_texts_reads_as_spreadsheets_save_it() {
     assert_eq!(ids(&all, "labels"), [1, 0, 1]);
     assert_any_saved_form_reads_alike(&ROOMY, &table(clean));
     let european = "Label;Text\nPOS;Good, café\nneg;Bad\npos;Two lines\n";
-    assert_eq!(hash(&ROOMY, &table(european)), hash(&ROOMY, &table(clean)));
+    for title in ["", "sep=;\n", "Reviews;\n;\n", "# Exported today\n# By hand\n"] {
+        assert_eq!(
+            hash(&ROOMY, &table(&format!("{title}{european}"))),
+            hash(&ROOMY, &table(clean))
+        );
+    }
     Folder::with(&table(&format!("{clean}4,,neg\n"))).assert_refused(
         &ROOMY,
         "",
