@@ -17,7 +17,7 @@ pub(crate) fn open(source: &Parallel, path: &Path, split: Split) -> Result<Opene
         Corpus::find(path, source.languages.as_deref())?.ok_or_else(|| DataError::NotFound {
             dataset: "parallel text",
             path: path.to_owned(),
-            expected: "a folder with a file for each language, such as train.de and train.en",
+            expected: "a folder with a file for each language, such as train.de and train.en, or of a .tsv or .csv table with a column for each",
         })?;
     let mut notes = corpus.splits.notes.clone();
     let mut read = |parts: &[Part]| {

@@ -14,6 +14,9 @@ use crate::weights::Origin;
 use crate::{Options, PlanError, Progress, download};
 
 const TOKENIZER: &str = "tokenizer.json";
+/// One sample more or less changes which are held out.
+const MAY_HAVE_SEEN: &str = "the score is too high if the weights were trained on any of these samples: \
+    this is not quite their data, and it has no test split; keep test samples in a folder `test`";
 
 /// What an experiment asks of a workload's data and weights.
 #[derive(Clone, Copy, Debug)]
@@ -78,12 +81,14 @@ impl Data {
         let is_served = wanted.experiment == Experiment::Infer;
         let (mut main, mut warning) =
             (opener.open(if is_served { Split::Scored } else { Split::Train })?, None);
-        if let Some(held_out) =
-            (is_served && main.is_unsplit()).then(|| opener.held_out()).flatten()
-        {
-            match wanted.spares_head {
-                true => warning = Some("nine tenths of these samples were trained on".to_owned()),
-                false => main = held_out,
+        if let Some(tested_on) = opener.tested_on().filter(|_| main.is_unsplit() && !is_timed) {
+            match opener.open(Split::Test).ok().filter(|test| test.hash() == tested_on) {
+                None => warning = Some(MAY_HAVE_SEEN.to_owned()),
+                Some(_) if !is_served => {}
+                Some(_) if wanted.spares_head => {
+                    warning = Some("nine tenths of these samples were trained on".to_owned())
+                }
+                Some(held_out) => main = held_out,
             }
         }
         let is_scored =
@@ -186,10 +191,9 @@ impl Opener<'_> {
         self.read(path, split)
     }
 
-    /// The tenth that was held out, if `--weights` is a checkpoint that was trained on the rest.
-    fn held_out(&mut self) -> Option<Dataset> {
-        let tested_on = Checkpoint::open(self.options.weights.as_ref()?).ok()?.about.test_hash?;
-        self.open(Split::Test).ok().filter(|test| test.hash() == tested_on)
+    /// The hash of the test split that the checkpoint of `--weights` was scored on.
+    fn tested_on(&self) -> Option<String> {
+        Checkpoint::open(self.options.weights.as_ref()?).ok()?.about.test_hash
     }
 
     /// A tokenizer is fetched only once the data is known to be there.

@@ -16,7 +16,7 @@ use crate::data::Wanted;
 use crate::lineup::{Flags, Lineup};
 use crate::session::Session;
 use crate::sweep::check_limit;
-use crate::{Options, PlanError, Progress, RunError, Subject, Sweep, Target};
+use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
 use start::Start;
 use trainer::Trainer;
 
@@ -87,6 +87,9 @@ impl Plan {
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
         self.sweep.each(progress, |index, subject, task, progress| {
+            // The result repeats them, but that may be hours away.
+            let notes = subject.data.describe("").notes.into_iter().chain(subject.warnings());
+            notes.for_each(|note| progress.event(Event::Note(&note)));
             self.train(subject, task, &self.starts[index], progress)
         })
     }
@@ -137,7 +140,10 @@ impl Settings {
             _ if self.max_time.is_some_and(|time| time.is_zero()) => "--max-time",
             _ => return Ok(()),
         };
-        Err(PlanError::option(flag, "the number is out of range; give one above zero"))
+        Err(PlanError::option(
+            flag,
+            "the number is out of range; give one above zero, and of a usual size",
+        ))
     }
 
     /// Those that repeat the run from its beginning.

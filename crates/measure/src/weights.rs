@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use fathomer_data::Metric;
 use fathomer_fetch::HubFile;
 use fathomer_model::{Model, State};
 use fathomer_results::Experiment;
@@ -63,17 +64,20 @@ impl Given {
         let head = workload.pretrained.and_then(|it| it.head).filter(|_| wanted.spares_head);
         let misfit =
             |cause| PlanError::Weights { path: path.clone(), workload: workload.name, cause };
-        let mut given = Self::fit(adapt(unwrapped(tensors)), model, head).map_err(misfit)?;
 
-        let trained_on = About::of(&metadata).ok().map(|about| about.encoding_hash);
-        if trained_on
+        // An autoencoder has no use for classes.
+        let trained_on = About::of(&metadata).ok().filter(|_| workload.goal.metric != Metric::Elbo);
+        let is_foreign = trained_on
             .zip(data.main.as_ref())
-            .is_some_and(|(old, new)| old != new.dataset.encoding_hash())
-        {
-            let cause = "they were trained on data with other classes or another vocabulary";
-            if wanted.experiment == Experiment::Infer && !wanted.spares_head {
-                return Err(misfit(format!("{cause}; give that data, with its training split")));
-            }
+            .is_some_and(|(old, new)| old.encoding_hash != new.dataset.encoding_hash());
+        let cause = "they were trained on data with other classes or another vocabulary";
+        if is_foreign && wanted.experiment == Experiment::Infer && !wanted.spares_head {
+            return Err(misfit(format!(
+                "{cause}; give the training split that they had, with the new samples as the test split"
+            )));
+        }
+        let mut given = Self::fit(adapt(unwrapped(tensors)), model, head).map_err(misfit)?;
+        if is_foreign {
             given.lacks_head |= wanted.experiment == Experiment::Infer;
             given.warnings.push(format!("the weights may not suit the data: {cause}"));
         }

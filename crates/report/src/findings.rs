@@ -109,7 +109,8 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
         let unchecked = record.check.as_ref().map_or(0, |check| check.unchecked.len());
         if unchecked > 0 {
             let tensors = units::counted(unchecked, "tensor");
-            caveats.push(format!("{label}: {tensors} could not be checked."));
+            caveats
+                .push(format!("{label}: {tensors} could not be checked; the report says which."));
         }
         for warning in &record.warnings {
             let shared =

@@ -20,7 +20,7 @@ impl Part {
         let part = |word: &str| match word.strip_suffix("set").unwrap_or(word) {
             "train" | "training" => Some(Self::Train),
             "val" | "valid" | "validation" | "dev" => Some(Self::Validation),
-            "test" | "testing" | "eval" => Some(Self::Test),
+            "test" | "testing" | "eval" | "holdout" => Some(Self::Test),
             _ => None,
         };
         name.split(|letter: char| !letter.is_alphabetic()).filter_map(part).min()
@@ -79,6 +79,12 @@ pub(crate) struct Catalogue {
 impl Catalogue {
     /// Numbers the classes: by value if all are numbers, else in the order of their code points.
     pub fn fill(&mut self, tree: &Tree, mut rows: Vec<Row<String>>) {
+        // A table that has been through floats writes 1 as 1.0.
+        for label in rows.iter_mut().flat_map(|row| &mut row.labels) {
+            if label.strip_suffix(".0").is_some_and(|whole| whole.parse::<i64>().is_ok()) {
+                label.truncate(label.len() - 2);
+            }
+        }
         let names: BTreeSet<_> = rows.iter().flat_map(|row| &row.labels).collect();
         self.classes = names.into_iter().cloned().collect();
         if self.classes.iter().all(|class| class.parse::<i64>().is_ok()) {

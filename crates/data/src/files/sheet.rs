@@ -137,10 +137,19 @@ impl Sheet {
 }
 
 fn split(text: &str, delimiter: u8) -> Vec<Line> {
+    // No spreadsheet writes bars, and LJSpeech's lines leave quotes open.
+    let lines = split_with(text, delimiter, delimiter != b'|');
+    // Many programs write tabs without quoting, so a quote there may be part of the text.
+    let holds_rows = |cell: &String| cell.contains('\t') && cell.contains('\n');
+    let is_unquoted =
+        delimiter == b'\t' && lines.iter().flat_map(|line| &line.cells).any(holds_rows);
+    if is_unquoted { split_with(text, delimiter, false) } else { lines }
+}
+
+fn split_with(text: &str, delimiter: u8, has_quotes: bool) -> Vec<Line> {
     let mut builder = csv::ReaderBuilder::new();
     let reader = builder.delimiter(delimiter).has_headers(false).flexible(true);
-    // No spreadsheet writes bars, and LJSpeech's lines leave quotes open.
-    reader.quoting(delimiter != b'|');
+    reader.quoting(has_quotes);
     let (mut counted, mut number) = (0, 1);
     // With flexible records of valid text, the reader has no way to fail.
     let lines = reader.from_reader(text.as_bytes()).into_records().flatten().map(|record| {

@@ -34,12 +34,22 @@ pub(super) fn read(tree: &Tree) -> Result<Option<(Vec<String>, Catalogue)>, Data
         let heading = header
             .map_or(format!("{}", columns.label + 1), |it| format!("`{}`", it.cell(columns.label)));
         catalogue.notes.push(format!("Labels are from the column {heading} of {}.", table.name));
+        let labels: BTreeSet<_> = lines.iter().map(|line| line.cell(columns.label)).collect();
+        let holds_rows = |text: &str| {
+            let is_row = |row: &&str| {
+                row.contains([',', ';'])
+                    && row.split([',', ';']).any(|cell| !cell.is_empty() && labels.contains(cell))
+            };
+            text.contains('\n') && text.lines().filter(is_row).count() * 2 >= text.lines().count()
+        };
         for line in
             lines.iter().filter(|line| header.is_none_or(|header| header.cells != line.cells))
         {
             let (text, label) = (line.cell(columns.text), line.cell(columns.label));
             let cause = if line.width() > lines[0].cells.len() {
                 "it has more cells than the first"
+            } else if holds_rows(text) {
+                "its quote is left open, and takes in the next rows"
             } else if label.is_empty() || !text.contains(char::is_alphanumeric) {
                 "it lacks a text or a label"
             } else {

@@ -44,6 +44,10 @@ pub(super) fn catalogue(tree: &Tree) -> Catalogue {
         let clips = tree.samples().iter().enumerate();
         said.extend(clips.filter_map(|(file, clip)| Some((file, spoken_digit(&clip.name)?))));
         catalogue.name = Some("fsdd").filter(|_| !said.is_empty());
+        if !said.is_empty() && folders::catalogue(tree).classes.len() > 1 {
+            let note = "There are no transcripts, so each clip says the digit that begins its name, whatever its folder.";
+            catalogue.notes.push(note.into());
+        }
     }
     if said.is_empty() {
         let by_folder = folders::catalogue(tree);
@@ -133,7 +137,10 @@ fn transcripts(
             _ => missing.push(format!("`{clip}` on line {line}")),
         }
     }
-    if !found.is_empty() && !missing.is_empty() {
+    if found.is_empty() && is_named_as_table(&entry.name.to_lowercase()) {
+        let remedy = "give the clips' own names, such as 1.wav, or remove the table";
+        catalogue.warnings.push(DataError::invalid(&file.path, "it names no clip", remedy));
+    } else if !found.is_empty() && !missing.is_empty() {
         let cause =
             format!("{} of its lines name no single clip ({})", missing.len(), some_of(&missing));
         let remedy = "add the clips, or remove the lines, which are left out";

@@ -85,7 +85,7 @@ fn unequal_or_unclear_files_are_refused() {
 fn a_garbled_table_is_refused() {
     for (table, cause) in [
         ("Ja,Yes\nNein,No\nHallo, Welt,Hello world\n", "line 3"),
-        ("Ja\tYes\nNein\t\"No\nGut\tGood\n", "line 2"),
+        ("Ja,Yes\nNein,\"No\nGut,Good\n", "line 2"),
         ("1,Ja,Yes\n2,Nein,No\n", "head its columns"),
     ] {
         Folder::with(&files([("pairs.csv", table.as_bytes())])).assert_refused(

@@ -85,6 +85,16 @@ fn a_table_of_texts_reads_as_spreadsheets_save_it() {
 }
 
 #[test]
+fn a_stray_quote_swallows_no_rows() {
+    let rows = "text,label\n\"Bold start,1\nPlain,0\nDull,0.0\nA 12\" record,1.0\nFine,1\n";
+    let tabs = Folder::with(&files([("r.tsv", rows.replace(',', "\t").as_bytes())]));
+    assert_eq!(ids(&tabs.open(&ROOMY, "r.tsv", Split::Scored), "labels"), [1, 0, 0, 1, 1]);
+    let commas =
+        Folder::with(&files([("r.csv", (rows.replace(".0", "") + "Poor,0\n").as_bytes())]));
+    commas.assert_refused(&ROOMY, "", &["r.csv", "line 2", "left open"]);
+}
+
+#[test]
 fn a_bad_story_is_refused_at_its_line() {
     let long = format!("1 {}.", "word ".repeat(101));
     for (text, cause) in [

@@ -122,3 +122,18 @@ fn a_game_is_played_and_scored() {
     );
     assert!((0.02..0.6).contains(&record["quality"].as_f64().unwrap()), "{}", record["quality"]);
 }
+
+#[test]
+fn a_score_that_may_be_of_training_samples_carries_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.add_photos();
+    let common = "alexnet-small --data photos --batch 2";
+    sandbox.record(&format!("train {common} --samples 2 --target none --checkpoint c"));
+    let is_doubted = |verb: &str| {
+        let record = sandbox.record(&format!("{verb} {common} --weights c"));
+        record["warnings"].to_string().contains("trained on any of these samples")
+    };
+    assert_eq!(["infer", "train --samples 2"].map(is_doubted), [false; 2]);
+    std::fs::remove_file(sandbox.path("photos/dark/0.ppm")).unwrap();
+    assert_eq!(["infer", "train --samples 2"].map(is_doubted), [true; 2]);
+}

@@ -105,6 +105,10 @@ fn resumed(
 ) -> Result<Option<Checkpoint>, PlanError> {
     match (&settings.resume, &settings.checkpoint) {
         (None, _) => Ok(None),
+        (Some(Resume::Latest), Some(path)) if !path.exists() => {
+            let cause = "none has been written yet; start without --resume".to_owned();
+            Err(PlanError::Checkpoint { path: path.clone(), cause })
+        }
         (Some(Resume::File(path)), _) | (Some(Resume::Latest), Some(path)) => Checkpoint::open(path).map(Some),
         (Some(Resume::Latest), None) => Checkpoint::latest(folder, run, taken).map(Some).ok_or_else(|| {
             let cause = format!(
