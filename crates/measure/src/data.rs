@@ -72,7 +72,8 @@ impl Data {
         }
         let mut opener = Opener { source: source.clone(), options, progress, may_fetch: !is_timed };
         let part = |dataset: Dataset| {
-            let dataset = match wanted.limit {
+            // A game's limit is on episodes, not on the transitions that serve the check.
+            let dataset = match wanted.limit.filter(|_| !matches!(source, Source::Game(_))) {
                 Some(limit) => dataset.limited(limit),
                 None => dataset,
             };

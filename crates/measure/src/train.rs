@@ -63,6 +63,9 @@ impl Plan {
             if workload.goal.play.is_some() && matches!(settings.length, Some(Length::Epochs(_))) {
                 return Err(PlanError::option("--epochs", "a game has none; give --samples"));
             }
+            if workload.goal.play.is_some() && settings.limit.is_some() {
+                return Err(PlanError::option("--limit", "a game has no splits; give --samples"));
+            }
         }
         let wanted = Wanted { limit: settings.limit, ..Wanted::by(Experiment::Train) };
         let sweep = Sweep::new(options, wanted, &[Mode::Train], backends, progress)?;
