@@ -18,7 +18,7 @@ import numpy as np
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
-from PIL import Image
+from PIL import Image, ImageOps
 from safetensors.torch import load_file
 from torchmetrics.functional.text import squad
 from torchvision import transforms
@@ -60,12 +60,13 @@ def resnet50(scratch, data):
     normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     prepare = transforms.Compose([*steps, normalise])
     paths = sorted(path for path in folder.rglob("*") if path.suffix in (".JPEG", ".png"))
-    features = torch.cat([model(prepare(Image.open(path).convert("RGB"))[None]) for path in paths])
+    images = (ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in paths)
+    features = torch.cat([model(prepare(image)[None]) for image in images])
     ours = torch.from_numpy(np.load(scratch / "f.npy"))
     distance = ((ours - features).norm() / features.norm()).item()
     print(f"resnet50: features {list(ours.shape)} differ from torchvision's by {distance:.1e}")
     # JPEG decoders may round a pixel differently, and PNG's may not.
-    assert distance < (0.05 if data else 1e-4)
+    assert distance < (2e-3 if data else 1e-4)
     if data:
         index = json.loads((folder / "imagenet_class_index.json").read_text())
         numbers = {name: int(number) for number, (name, _) in index.items()}
