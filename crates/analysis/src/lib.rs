@@ -2,7 +2,9 @@
 
 mod comparison;
 mod interval;
+pub mod profile;
 mod quantile;
+pub mod similarity;
 mod speedup;
 mod summary;
 

@@ -29,6 +29,14 @@ pub fn summarise(record: &mut Record) {
     record.seconds_to_target = at_target(record).filter(|_| is_timed).map(|at| at.seconds);
     record.quality =
         record.goal.as_ref().zip(scores).and_then(|(goal, scores)| goal.quality(scores));
+    let profile = record.profile.as_ref().filter(|_| is_ok);
+    record.ops = profile.map(crate::profile::ops).unwrap_or_default();
+    record.step_ms =
+        record.step_ms.or_else(|| median(profile?.pairs_ms.iter().map(|[plain, _]| *plain)));
+    let flops = record.model.as_ref().map(|model| model.flops_per_step as f64);
+    record.flops_per_s = flops.zip(record.step_ms).map(|(flops, ms)| flops / ms * 1e3);
+    record.ceiling_share =
+        record.flops_per_s.zip(record.ceilings).map(|(rate, most)| rate / most.flops_per_s);
     record.latency_ms = inference.and_then(|inference| latency(&inference.latency_ns));
 }
 

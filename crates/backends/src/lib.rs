@@ -20,4 +20,5 @@ pub use discovery::{BackendStatus, Backends, ContenderError};
 pub use host::Host;
 pub use install::InstallError;
 pub use scratch::Scratch;
+pub use system::{Counters, Probe, celsius};
 pub use worker::{Fault, FaultKind, Limits, Worker};

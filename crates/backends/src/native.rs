@@ -1,12 +1,13 @@
 //! The `native` worker: the built-in engine behind the same protocol as every other contender.
 
 mod job;
+mod timeline;
 
 use std::error::Error;
 use std::process::ExitCode;
 
 use crate::channel::Channel;
-use crate::protocol::{CALL_REQUESTS, Hello, Job, Reply, Request, VERSION};
+use crate::protocol::{CALL_REQUESTS, Hello, Job, PROFILE, Reply, Request, VERSION};
 use job::Loaded;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -29,7 +30,7 @@ fn converse() -> std::io::Result<()> {
         name: "native".to_owned(),
         versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
         jobs: vec!["model".to_owned()],
-        requests: CALL_REQUESTS.map(str::to_owned).into(),
+        requests: CALL_REQUESTS.into_iter().chain([PROFILE]).map(str::to_owned).collect(),
         devices: vec!["cpu".to_owned()],
         precisions: vec!["f32".to_owned()],
         ..Hello::default()
@@ -55,6 +56,7 @@ fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
         (Request::Steps(request), Some(job)) => job.steps(&request),
         (Request::Draw(request), Some(job)) => job.draw(&request),
         (Request::Time(request), Some(job)) => job.time(request),
+        (Request::Profile(request), Some(job)) => job.profile(&request),
         (Request::Call(request), Some(job)) => job.call(&request),
         (Request::Save { out }, Some(job)) => job.save(&out),
         (Request::Restore { state }, Some(job)) => job.restore(&state),

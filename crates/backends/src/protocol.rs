@@ -27,6 +27,7 @@ pub enum Request {
     Draw(Draw),
     Time(Time),
     Call(Call),
+    Profile(Profile),
     /// Writes the weights and the optimiser's slots, under the model's names.
     Save {
         out: PathBuf,
@@ -39,6 +40,9 @@ pub enum Request {
 
 /// What a worker must declare to be trained or scored.
 pub const CALL_REQUESTS: [&str; 3] = ["call", "save", "restore"];
+
+/// What a worker with a profiler declares.
+pub const PROFILE: &str = "profile";
 
 /// Worker to Fathomer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +78,7 @@ pub struct Hello {
     pub versions: BTreeMap<String, String>,
     /// The kinds of [`Job`] that it takes.
     pub jobs: Vec<String>,
-    /// Those of [`CALL_REQUESTS`] that it answers.
+    /// Those of [`CALL_REQUESTS`] and [`PROFILE`] that it answers.
     #[serde(default)]
     pub requests: Vec<String>,
     pub devices: Vec<String>,
@@ -209,6 +213,10 @@ pub struct Time {
 }
 
 impl Time {
+    pub fn exactly(steps: usize) -> Self {
+        Self { min_seconds: 0.0, min_steps: steps, max_steps: steps }
+    }
+
     /// Whether a worker that has run `steps` steps in `seconds` should stop.
     pub fn is_met(&self, steps: usize, seconds: f64) -> bool {
         steps >= self.max_steps || (steps >= self.min_steps && seconds >= self.min_seconds)
@@ -229,6 +237,13 @@ pub struct Timed {
     pub peak_memory_bytes: u64,
     #[serde(default)]
     pub device_memory_bytes: Option<u64>,
+}
+
+/// Runs steps under the worker's profiler, and writes their Chrome trace. The answer is [`Timed`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub steps: usize,
+    pub out: PathBuf,
 }
 
 /// One call of an entry point, on state that carries on from call to call.

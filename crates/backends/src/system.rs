@@ -1,10 +1,12 @@
 //! The one seam to the operating system: all that is special to Linux is in here.
 
 mod group;
+mod probe;
 mod reaper;
 mod resources;
 
 pub(crate) use group::{Group, inherited_socket};
+pub use probe::{Counters, Probe, celsius};
 pub(crate) use reaper::Reaper;
 pub use resources::{cpu_seconds, peak_memory_bytes};
 pub(crate) use resources::{has_gpu, is_executable};

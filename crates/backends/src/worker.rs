@@ -6,11 +6,11 @@ mod log;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use crate::Contender;
 use crate::protocol::{
-    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Reply, Request, Steps, Time, Timed,
-    Update,
+    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Profile, Reply, Request, Steps, Time,
+    Timed, Update,
 };
+use crate::{Contender, Probe};
 use link::Link;
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
@@ -133,14 +133,34 @@ impl Worker {
 
     /// Gives as many steps as were asked for, each of a positive time and with a finite result.
     pub fn time(&mut self, request: Time) -> Result<Timed, Fault> {
+        self.timed(&Request::Time(request), request, self.slowest_step)
+    }
+
+    /// The same, under its profiler.
+    pub fn profile(&mut self, request: Profile) -> Result<Timed, Fault> {
+        let steps = Time::exactly(request.steps);
+        self.timed(&Request::Profile(request), steps, None)
+    }
+
+    /// For looking at the process from outside.
+    pub fn probe(&self) -> Probe {
+        self.link.group.probe()
+    }
+
+    fn timed(
+        &mut self,
+        message: &Request,
+        request: Time,
+        step: Option<f64>,
+    ) -> Result<Timed, Fault> {
         let phase = "being timed";
-        let deadline = self.slowest_step.map_or(self.work_deadline, |step| {
+        let deadline = step.map_or(self.work_deadline, |step| {
             let expected = request.min_seconds + step * request.min_steps as f64;
             Duration::try_from_secs_f64(TURN_GRACE_SECONDS + 10.0 * expected)
                 .unwrap_or(Duration::MAX)
         });
         let asked = Instant::now();
-        let timed = match self.ask(&Request::Time(request), deadline, phase)? {
+        let timed = match self.ask(message, deadline, phase)? {
             Reply::Timed(timed) => timed,
             other => return Err(refusal(&mut self.link, other, "timed", phase)),
         };
@@ -168,8 +188,8 @@ impl Worker {
             Reply::Called(called) => called,
             other => return Err(refusal(&mut self.link, other, "called", phase)),
         };
-        let once = Time { min_seconds: 0.0, min_steps: 1, max_steps: 1 };
-        if let Some(cause) = implausible(&once, &[called.seconds], asked.elapsed()) {
+
+        if let Some(cause) = implausible(&Time::exactly(1), &[called.seconds], asked.elapsed()) {
             return Err(self.link.broke_protocol(phase, &cause));
         }
         match called.loss.filter(|loss| !loss.0.is_finite()) {

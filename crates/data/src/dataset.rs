@@ -91,7 +91,7 @@ impl Dataset {
             Source::SquadTokens(tokens) => squad::generated::in_tokens(tokens, facts, seed),
             Source::Text(tokens) => text::generated(tokens, facts, seed),
             Source::Game(game) => games::generated(game, facts, seed),
-            &Source::Random(random) => generated::random(random, facts, seed),
+            Source::Random(random) => generated::random(random.clone(), facts, seed),
         };
         let rows = (0..opened.samples.count()).collect();
         Self::new(opened, false, rows)

@@ -96,6 +96,7 @@ impl Samples for Uniform {
             Tensor::f32([&[rows.len()], shape].concat(), values)
         };
         let (name, input) = match self.source {
+            Random::Values(ref shape) => ("x", values(shape)),
             Random::Features { width, .. } => ("features", values(&[width])),
             Random::Images { side, .. } => ("images", values(&[3, side, side])),
             Random::Tokens { length, .. } => {

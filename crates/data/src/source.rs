@@ -166,8 +166,10 @@ pub enum Game {
 }
 
 /// Always generated, with `labels` i64 `[batch]`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Random {
+    /// `x` f32 `[batch, …]`, of these further sizes, and all of one class.
+    Values(Vec<usize>),
     /// `features` f32 `[batch, width]`.
     Features { width: usize, classes: usize },
     /// `images` f32 `[batch, 3, side, side]`.
@@ -277,6 +279,7 @@ impl Source {
             Self::SquadTokens(tokens) => {
                 Facts { vocabulary: tokens.vocabulary, ..Facts::default() }
             }
+            Self::Random(Random::Values(_)) => labelled(1),
             Self::Game(Game::Catch) => labelled(3),
             Self::Game(Game::Atari(_)) => labelled(4),
             &Self::Random(Random::Features { classes, .. } | Random::Images { classes, .. }) => {

@@ -11,7 +11,7 @@ use crate::execute::{Arena, Fault, Pool, arena_len, execute};
 use crate::graph::{Feed, Program};
 use crate::lower::lower;
 use crate::plan::{Place, Plan, Port, StateLayout, plan};
-use crate::{EngineError, Options, Request};
+use crate::{EngineError, Operation, Options, Request, operations};
 
 pub struct Engine {
     model: Model,
@@ -115,9 +115,7 @@ impl Engine {
         if let Some(known) = self.plans.iter().position(|(known, ..)| known == request) {
             return Ok(Compiled(known));
         }
-        let Program { graph, sinks } = lower(&self.model, request)?;
-        let Options { isa, threads, passes, .. } = self.options;
-        let plan = plan(&Program { graph: passes.run(&graph), sinks }, &self.layout, isa, threads);
+        let (plan, threads) = (planned(&self.model, request, self.options)?, self.options.threads);
         if arena_len(&plan, threads) > self.arena.len() {
             (self.arena, self.last_run) = (Arena::new(arena_len(&plan, threads))?, None);
         }
@@ -127,6 +125,16 @@ impl Engine {
 
     /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
     pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
+        self.watch(compiled, inputs, |_| {})
+    }
+
+    /// The same, telling `ended` the index among [`Self::operations`] of each one as it ends.
+    pub fn watch(
+        &mut self,
+        compiled: Compiled,
+        inputs: &[&Tensors],
+        mut ended: impl FnMut(usize),
+    ) -> Result<(), EngineError> {
         let (plan, arena) = (&self.plans[compiled.0].1, &mut self.arena);
         if self.last_run.replace(compiled) != Some(compiled) {
             for &(place, value) in &plan.constants {
@@ -143,21 +151,27 @@ impl Engine {
                 }
             }
         }
+        ended(0);
         self.calls += 1;
         let _flush = FlushDenormals::enable();
-        execute(plan, self.options.isa, &mut self.pool, &mut self.state, arena).map_err(
-            |Fault { id, rows, origin }| {
-                let path = origin
-                    .layer
-                    .map(|layer| self.model.node(layer).path())
-                    .filter(|path| !path.is_empty());
-                EngineError::OutOfRange {
-                    id,
-                    rows,
-                    place: path.unwrap_or_else(|| self.model.name.clone()),
-                }
-            },
-        )
+        execute(plan, self.options.isa, &mut self.pool, &mut self.state, arena, |step| {
+            ended(step + 1)
+        })
+        .map_err(|Fault { id, rows, origin }| {
+            let path = origin
+                .layer
+                .map(|layer| self.model.node(layer).path())
+                .filter(|path| !path.is_empty());
+            EngineError::OutOfRange {
+                id,
+                rows,
+                place: path.unwrap_or_else(|| self.model.name.clone()),
+            }
+        })
+    }
+
+    pub fn operations(&self, compiled: Compiled) -> Vec<Operation> {
+        operations::of(&self.model, &self.plans[compiled.0].1)
     }
 
     /// The outputs of a plan's call.
@@ -172,6 +186,16 @@ impl Engine {
         };
         plan.outputs.iter().map(output).collect()
     }
+}
+
+pub(crate) fn planned(
+    model: &Model,
+    request: &Request,
+    options: Options,
+) -> Result<Plan, EngineError> {
+    let Program { graph, sinks } = lower(model, request)?;
+    let program = Program { graph: options.passes.run(&graph), sinks };
+    Ok(plan(&program, &StateLayout::new(model), options.isa, options.threads))
 }
 
 /// Where a pinned buffer lies in the arena.

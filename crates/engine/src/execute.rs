@@ -25,22 +25,27 @@ pub struct Fault {
     pub origin: Origin,
 }
 
+/// `ended` gets the index of each step that has run.
 pub fn execute(
     plan: &Plan,
     isa: Isa,
     pool: &mut Pool,
     state: &mut Arena,
     arena: &mut Arena,
+    mut ended: impl FnMut(usize),
 ) -> Result<(), Fault> {
     let memory = Memory::new(plan, state, arena);
     let mut run = |steps: Range<usize>, index: usize| {
-        for step in &plan.steps[steps] {
+        for (number, step) in steps.clone().zip(&plan.steps[steps]) {
             let fault = OnceLock::new();
-            memory.run(pool, step, index, |task, units| {
+            let has_run = memory.run(pool, step, index, |task, units| {
                 if let Err(out_of_range) = work::run(isa, &step.work, task, units) {
                     fault.get_or_init(|| out_of_range);
                 }
             });
+            if has_run {
+                ended(number);
+            }
             if let Some(&OutOfRange(id)) = fault.get() {
                 let rows = match &step.work {
                     Work::Gather(lookup) => lookup.rows,

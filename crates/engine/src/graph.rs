@@ -8,6 +8,8 @@ use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
 use fathomer_model::{DType, NodeId, StateId, Window};
 
+use serde::Serialize;
+
 pub use builder::{Builder, ScanInputs};
 
 /// Nodes in the order in which they run.
@@ -58,7 +60,8 @@ pub struct Origin {
     pub phase: Phase,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Phase {
     #[default]
     Forward,

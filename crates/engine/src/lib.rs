@@ -14,6 +14,7 @@ mod execute;
 mod gradient;
 mod graph;
 mod lower;
+mod operations;
 mod passes;
 mod plan;
 #[cfg(test)]
@@ -23,6 +24,8 @@ use fathomer_model::{Dims, ModelError};
 
 pub use engine::{Compiled, Engine};
 pub use fathomer_kernels::Isa;
+pub use graph::Phase;
+pub use operations::{Class, Operand, Operation, Reuse, operations};
 pub use passes::Passes;
 
 #[derive(Clone, Copy, Debug)]

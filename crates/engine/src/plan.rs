@@ -1,5 +1,6 @@
 //! A plan: the kernel calls of one program, in order, with every tensor's place in memory fixed.
 
+mod account;
 mod images;
 mod loops;
 mod map;
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 use fathomer_model::DType;
 
+pub use account::{Account, Role};
 pub use images::{Correlate, FilterGradient};
 pub use map::{CHUNK, Instruction, Map, Source, Stream};
 pub use matmul::{MatMul, Pack, Strides};
@@ -27,6 +29,8 @@ pub struct Plan {
     pub loops: Vec<Loop>,
     /// By buffer.
     pub addresses: Vec<Address>,
+    /// By buffer: the outermost one that holds it.
+    pub roots: Vec<usize>,
     /// The floats that all buffers but the state need.
     pub arena_len: usize,
     /// The floats of scratch that each thread needs.
@@ -34,6 +38,23 @@ pub struct Plan {
     pub constants: Vec<(Place, f32)>,
     pub feeds: Vec<(Feed, Port)>,
     pub outputs: Vec<(String, DType, Port)>,
+}
+
+impl Plan {
+    /// Each call's step and its round of a loop, in the order in which they run.
+    pub fn order(&self) -> Vec<(usize, usize)> {
+        let (mut order, mut next) = (Vec::new(), 0);
+        for each in &self.loops {
+            order.extend((next..each.steps.start).map(|step| (step, 0)));
+            order.extend(
+                (0..each.length)
+                    .flat_map(|round| each.steps.clone().map(move |step| (step, round))),
+            );
+            next = each.steps.end;
+        }
+        order.extend((next..self.steps.len()).map(|step| (step, 0)));
+        order
+    }
 }
 
 /// A row-major tensor that the caller writes or reads.
@@ -72,6 +93,7 @@ pub struct Step {
     pub split: Split,
     pub guard: Option<Place>,
     pub origin: Origin,
+    pub account: Account,
 }
 
 /// Different units of a step's work write different elements.

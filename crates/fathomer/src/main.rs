@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{backends, data, export, infer, list, report, run, train};
+use commands::{backends, data, export, infer, kernels, list, profile, report, run, train};
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
 /// same thing, and only then times them.
@@ -36,6 +36,10 @@ enum Command {
     List(list::Args),
     /// Check each contender, then measure the time and memory of a step
     Run(Box<run::Args>),
+    /// Find where a step's time goes, or read a trace
+    Profile(Box<profile::Args>),
+    /// Time single kernels against the machine's ceilings
+    Kernels(Box<kernels::Args>),
     /// Train on real data until the target is reached, with checkpoints
     Train(Box<train::Args>),
     /// Measure quality and latency over a test set
@@ -61,6 +65,8 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::List(args) => args.execute(),
         Command::Run(args) => args.execute(),
+        Command::Profile(args) => args.execute(),
+        Command::Kernels(args) => args.execute(),
         Command::Train(args) => args.execute(),
         Command::Infer(args) => args.execute(),
         Command::Data(args) => args.execute(),

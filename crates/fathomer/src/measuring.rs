@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fathomer_measure::{Options, PlanError, RunError, Sweep};
-use fathomer_results::Record;
+use fathomer_results::{Record, Store};
 use serde_json::json;
 
 use crate::commands::report;
@@ -17,7 +17,7 @@ pub struct SweepOptions {
     /// whatever is installed]
     #[arg(long, value_name = "BACKEND,…", value_delimiter = ',')]
     on: Vec<String>,
-    /// Samples in a step [default: the workload's published size; in `infer`, 1]
+    /// Samples in a step [default: the workload's published size; for `fathomer infer`, 1]
     #[arg(long, value_name = "N,…", value_delimiter = ',')]
     batch: Vec<usize>,
     /// Threads for each contender [default: one for each core that affinity and quota allow]
@@ -43,6 +43,22 @@ pub struct SweepOptions {
 }
 
 impl SweepOptions {
+    /// Whether any option says how to measure.
+    pub fn is_given(&self) -> bool {
+        let lists = [
+            self.on.len(),
+            self.batch.len(),
+            self.threads.len(),
+            self.precision.len(),
+            self.device.len(),
+        ];
+        lists != [0; 5] || self.model.is_given() || self.weights.is_some() || self.timeout.is_some()
+    }
+
+    pub fn store(&self) -> Store {
+        Store::at(&self.results.folder)
+    }
+
     pub fn of(self, what: Vec<String>) -> Result<Options, Failure> {
         Ok(Options {
             what,
@@ -75,7 +91,17 @@ impl From<RunError> for Failure {
 
 /// Also writes the page.
 pub fn answer(sweep: &Sweep, records: &[Record]) -> Answer {
-    let mut text = fathomer_report::summary(records, &terminal());
+    with_page(sweep.store(), records, fathomer_report::summary(records, &terminal()))
+}
+
+/// For profiles and kernels, with `top` rows in each profile's own tables.
+pub fn analysed(store: &Store, records: &[Record], top: usize) -> Answer {
+    let text = fathomer_report::summary(records, &terminal())
+        + &fathomer_report::analyses(records, top, &terminal());
+    with_page(store, records, text)
+}
+
+fn with_page(store: &Store, records: &[Record], mut text: String) -> Answer {
     let mut json = json!({
         "records": records,
         "comparisons": fathomer_analysis::comparisons(records),
@@ -83,7 +109,7 @@ pub fn answer(sweep: &Sweep, records: &[Record]) -> Answer {
     });
     // The measurements are saved and worth showing, whatever becomes of the page.
     let mut has_failures = records.iter().any(|record| record.status.is_failure());
-    match report::write_page(sweep.store()) {
+    match report::write_page(store) {
         Ok(page) => {
             text += &format!("\n{}", page.mention());
             json["report"] = json!(page.path.to_string_lossy());

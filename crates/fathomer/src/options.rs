@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fathomer_results::Mode;
 use fathomer_zoo::Choices;
 
 use crate::output::Failure;
@@ -22,7 +24,7 @@ const MAX_COMBINATIONS: usize = 1000;
 #[derive(clap::Args)]
 pub struct ModelOptions {
     /// A dataset's folder or archive, or a folder of datasets by name [default: $FATHOMER_DATA;
-    /// else generated batches in `run` and `export`, and Fathomer's cache in `train` and `infer`]
+    /// else Fathomer's cache in `train` and `infer`, and generated batches in the others]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Change a workload's setting; `fathomer list` shows them
@@ -37,6 +39,10 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    pub fn is_given(&self) -> bool {
+        self.data.is_some() || !self.set.is_empty() || !self.dim.is_empty() || self.seed != [0]
+    }
+
     pub fn data(&self) -> Option<PathBuf> {
         self.data.clone().or_else(data_variable)
     }
@@ -92,6 +98,32 @@ fn listed<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, Vec
     let (key, values) = text.split_once('=').ok_or("give a name, `=` and a value")?;
     let parse = |value: &str| value.parse().map_err(|error| format!("`{value}`: {error}"));
     Ok((key.to_owned(), values.split(',').map(parse).collect::<Result<_, _>>()?))
+}
+
+pub fn mode() -> impl TypedValueParser<Value = Mode> {
+    let modes = PossibleValuesParser::new(["train", "infer"]);
+    modes.map(|name| if name == "train" { Mode::Train } else { Mode::Infer })
+}
+
+pub fn flop_rate(text: &str) -> Result<f64, &'static str> {
+    rate(text.trim_end_matches("FLOP/s").trim_end_matches("FLOPS"))
+}
+
+pub fn byte_rate(text: &str) -> Result<f64, &'static str> {
+    rate(text.trim_end_matches("B/s"))
+}
+
+/// Such as `1e12` or `100T`.
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let prefixed = "kMGTP"
+        .chars()
+        .zip(1..)
+        .find_map(|(prefix, power)| Some((text.strip_suffix(prefix)?, power)));
+    let (number, power) = prefixed.unwrap_or((text, 0));
+    let rate = number.trim().parse::<f64>().map(|number| number * 1e3_f64.powi(power));
+    rate.ok()
+        .filter(|rate| (1.0..1e30).contains(rate))
+        .ok_or("give a rate such as 100T, 900G or 2.5e12")
 }
 
 /// A bare number counts seconds.

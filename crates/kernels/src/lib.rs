@@ -5,6 +5,7 @@
 //! Each kernel is written once, over [`pulp`], and does one tile of work in the caller's memory:
 //! none allocates or starts a thread. Integers travel as the bits of an `f32`.
 
+pub mod ceiling;
 pub mod conv;
 pub mod ctc;
 mod isa;

@@ -29,6 +29,11 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
+    /// Whether only steps are timed, on batches of one shape.
+    pub fn is_timed(self) -> bool {
+        !matches!(self.experiment, Experiment::Train | Experiment::Infer)
+    }
+
     pub fn by(experiment: Experiment) -> Self {
         Self { experiment, limit: None, spares_head: experiment == Experiment::Train }
     }
@@ -65,7 +70,7 @@ impl Data {
         wanted: Wanted,
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
-        let is_timed = wanted.experiment == Experiment::Run;
+        let is_timed = wanted.is_timed();
         let is_imitated = matches!(source, Source::Random(_)) || options.data.is_none();
         if is_timed && is_imitated && source != Source::Game(Game::Catch) {
             return Ok(Self::generated(source));

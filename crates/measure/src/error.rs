@@ -36,6 +36,10 @@ pub enum PlanError {
     Weights { path: PathBuf, workload: &'static str, cause: String },
     #[error("cannot resume from {}: {cause}", path.display())]
     Checkpoint { path: PathBuf, cause: String },
+    #[error(transparent)]
+    Trace(#[from] fathomer_trace::TraceError),
+    #[error(transparent)]
+    Engine(#[from] fathomer_engine::EngineError),
     #[error("{0}")]
     Memory(String),
     #[error("{flag}: {cause}")]

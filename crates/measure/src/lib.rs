@@ -5,6 +5,7 @@
 //! Internal to Fathomer: this API may change in any release.
 
 mod case;
+mod ceilings;
 pub mod check;
 mod checkpoint;
 mod data;
@@ -12,10 +13,12 @@ mod download;
 mod error;
 mod goal;
 pub mod infer;
+pub mod kernels;
 mod lineup;
 mod memory;
 mod play;
 mod predict;
+pub mod profile;
 mod progress;
 pub mod run;
 mod session;

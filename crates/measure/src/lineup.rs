@@ -27,10 +27,12 @@ impl<'a> Lineup<'a> {
         flags: Flags,
     ) -> Result<Self, CaseError> {
         let (id, task) = (fathomer_results::new_id(), &case.task);
+        let (cost, ceilings) = (case.model.cost(&case.entry, &case.dims)?, sweep.ceilings(task));
         let model = ModelInfo {
             hash: case.model_hash.clone(),
             parameters: case.model.parameter_count() as u64,
-            flops_per_step: case.model.cost(&case.entry, &case.dims)?.flops as u64,
+            flops_per_step: cost.flops as u64,
+            bytes_per_step: Some(cost.bytes as u64),
             weights_hash: subject.weights.as_ref().map(|weights| weights.hash.clone()),
         };
         let (threads, cores) = (task.threads, sweep.machine.usable_cores());
@@ -47,6 +49,7 @@ impl<'a> Lineup<'a> {
             data: Some(data.clone()),
             lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
             warnings: warnings.clone(),
+            ceilings,
             ..Record::new(task.clone(), backend, sweep.machine.clone())
         };
         Ok(Self { sweep, case, records: sweep.contenders().enumerate().map(blank).collect() })
@@ -117,6 +120,11 @@ impl<'a> Lineup<'a> {
         let record = &mut self.records[position];
         self.case.describe(&self.sweep.contenders[position], record);
         fathomer_analysis::summarise(record);
+        if record.ceiling_share.is_some_and(|share| share > 1.0) {
+            let doubt = "its rate is above the machine's ceiling: it does less arithmetic than is counted, as Winograd's \
+convolution does, or the ceiling was measured at a slow moment";
+            record.warnings.push(doubt.to_owned());
+        }
         self.sweep.store.save(record)?;
         progress.event(Event::Recorded(record));
         Ok(())
@@ -154,6 +162,8 @@ fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
         Experiment::Run => "run",
         Experiment::Train => "train",
         Experiment::Infer => "infer",
+        Experiment::Profile => "profile",
+        Experiment::Kernels => "kernels",
     };
     let start = ["fathomer", verb, &task.workload].map(str::to_owned);
     let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);

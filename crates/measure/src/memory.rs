@@ -6,6 +6,7 @@ use fathomer_model::{BATCH, Dims, Entry, Model, ModelError};
 use fathomer_results::{Experiment, Task};
 
 use crate::case::entry_name;
+use crate::data::Wanted;
 use crate::subject::BATCHES;
 use crate::{PlanError, Subject};
 
@@ -25,8 +26,12 @@ pub(crate) fn require(
     let (model, entry) = (&subject.model, subject.model.entry(entry_name(task.mode))?);
     let mut shapes = vec![subject.recipe.dims(task.batch)];
     // Only `run` cuts samples to the recipe's sizes. The last test batch is of the longest bucket.
-    for part in
-        subject.data.main.iter().chain(&subject.data.test).filter(|_| experiment != Experiment::Run)
+    for part in subject
+        .data
+        .main
+        .iter()
+        .chain(&subject.data.test)
+        .filter(|_| !Wanted::by(experiment).is_timed())
     {
         let longest = part.dataset.test_batch(1, part.dataset.samples() - 1)?;
         shapes.push(model.dims_of(entry, &longest.tensors)?);

@@ -19,6 +19,8 @@ const COMPARISON_BUDGETS: [Duration; 2] = [Duration::from_secs(60), Duration::fr
 /// With no ratio to pin down, a lone contender needs less.
 const LONE_BUDGETS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(4)];
 
+const LEAST_BUDGET: Duration = Duration::from_millis(100);
+
 // Guesses, for the expected duration only.
 const FLOPS_A_THREAD: f64 = 25e9;
 const STEP_OVERHEAD_SECONDS: f64 = 5e-4;
@@ -49,11 +51,15 @@ impl Plan {
         let both = [Mode::Train, Mode::Infer];
         let modes = if settings.modes.is_empty() { &both[..] } else { &settings.modes };
         let sweep = Sweep::new(options, Wanted::by(Experiment::Run), modes, backends, progress)?;
+        Self::of(sweep, settings.budget)
+    }
+
+    pub(crate) fn of(sweep: Sweep, budget: Option<Duration>) -> Result<Self, PlanError> {
         let [all, most] =
             if sweep.contenders.len() == 1 { LONE_BUDGETS } else { COMPARISON_BUDGETS };
         let share = Duration::from_millis((all.as_millis() / sweep.tasks().len() as u128) as u64);
         sweep.create_store()?;
-        Ok(Self { budget: settings.budget.unwrap_or(share.min(most)), sweep })
+        Ok(Self { budget: budget.unwrap_or(share.clamp(LEAST_BUDGET, most)), sweep })
     }
 
     /// A rough guess from the budget and the models' arithmetic.

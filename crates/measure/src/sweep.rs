@@ -2,19 +2,20 @@
 
 mod tasks;
 
-use std::path::PathBuf;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fathomer_backends::{Backends, Contender};
 use fathomer_data::DataError;
 use fathomer_games::GameError;
-use fathomer_results::{Experiment, Machine, Mode, Record, Status, Store, Task};
+use fathomer_results::{Ceilings, Experiment, Machine, Mode, Record, Status, Store, Task};
 use fathomer_zoo::{Choices, Recipe};
 
 use crate::data::{Data, Wanted};
-use crate::{Event, PlanError, Progress, RunError, Subject, check, memory};
+use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
 use tasks::or;
-pub(crate) use tasks::{check_limit, check_time};
+pub(crate) use tasks::{check_limit, check_time, recipes};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +53,14 @@ impl Options {
     }
 }
 
+/// A recipe with its usual batch, before the options multiply it.
+#[derive(PartialEq)]
+pub(crate) struct Item {
+    pub recipe: Recipe,
+    pub batch: usize,
+    pub modes: Vec<Mode>,
+}
+
 pub struct Sweep {
     pub(crate) experiment: Experiment,
     pub(crate) options: Options,
@@ -64,6 +73,7 @@ pub struct Sweep {
     tasks: Vec<(usize, Task)>,
     /// Those of a suite that do not fit in memory, each with the reason.
     oversized: Vec<(Task, String)>,
+    ceilings: RefCell<ceilings::Best>,
 }
 
 impl Sweep {
@@ -78,16 +88,37 @@ impl Sweep {
         let workloads =
             fathomer_zoo::select(&or(&options.what, [fathomer_zoo::DEFAULT_SUITE.into()]))?;
         tasks::check_ranges(&options, workloads.len() * modes.len())?;
-        let recipes = tasks::recipes(&workloads, &or(&options.choices, [Choices::default()]))?;
-        let contenders = contenders(&options, backends)?;
+        let item = |recipe: Recipe| {
+            let batch =
+                if wanted.experiment == Experiment::Infer { 1 } else { recipe.workload.batch };
+            Item { recipe, batch, modes: modes.to_vec() }
+        };
+        let items = recipes(&workloads, &or(&options.choices, [Choices::default()]))?
+            .into_iter()
+            .map(item)
+            .collect();
+        Self::of_items(options, items, wanted, backends, progress)
+    }
 
-        let subjects = subjects(recipes, &options, wanted, progress)?;
+    pub(crate) fn of_items(
+        options: Options,
+        items: Vec<Item>,
+        wanted: Wanted,
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        tasks::check_ranges(&options, 1)?;
+        let contenders = contenders(&options, backends)?;
+        let subjects = subjects(
+            items.iter().map(|item| item.recipe.clone()).collect(),
+            &options,
+            wanted,
+            progress,
+        )?;
         let (machine, mut all, mut oversized) = (Machine::detect(), Vec::new(), Vec::new());
         let available = Machine::available_memory_bytes();
-        for (index, subject) in subjects.iter().enumerate() {
-            let is_served = wanted.experiment == Experiment::Infer;
-            let batch = if is_served { 1 } else { subject.recipe.workload.batch };
-            for task in tasks::tasks(&subject.recipe, batch, modes, &options, &machine) {
+        for (index, (subject, item)) in subjects.iter().zip(&items).enumerate() {
+            for task in tasks::tasks(&subject.recipe, item.batch, &item.modes, &options, &machine) {
                 match memory::require(subject, &task, wanted.experiment, available) {
                     Err(PlanError::Memory(reason)) if !options.names(&subject.recipe) => {
                         oversized.push((task, reason))
@@ -105,6 +136,7 @@ impl Sweep {
             store: Store::at(&options.results),
             tasks: all,
             oversized,
+            ceilings: RefCell::default(),
             options,
             contenders,
             machine,
@@ -135,6 +167,14 @@ impl Sweep {
         self.tasks.iter().map(|(subject, task)| (&self.subjects[*subject], task))
     }
 
+    /// Measures them once more, if the experiment shows them.
+    pub(crate) fn ceilings(&self, task: &Task) -> Option<Ceilings> {
+        let is_wanted = matches!(self.experiment, Experiment::Profile | Experiment::Kernels)
+            && task.device == "cpu"
+            && task.precision == "f32";
+        is_wanted.then(|| self.ceilings.borrow_mut().measure(task.threads))
+    }
+
     /// Refuses an option that names one file, unless there is one measurement to write it.
     pub(crate) fn require_one(&self, flag: &'static str) -> Result<(), PlanError> {
         match (self.tasks.len(), self.contenders.len()) {
@@ -152,6 +192,18 @@ impl Sweep {
         progress: &mut dyn Progress,
         measure: impl Fn(usize, &Subject, &Task, &mut dyn Progress) -> Result<Vec<Record>, RunError>,
     ) -> Result<Vec<Record>, RunError> {
+        let mut records = self.record_oversized(progress)?;
+        for (index, (subject, task)) in self.items().enumerate() {
+            progress.event(Event::Task { index, of: self.tasks.len(), task });
+            records.extend(measure(index, subject, task, progress)?);
+        }
+        Ok(records)
+    }
+
+    pub(crate) fn record_oversized(
+        &self,
+        progress: &mut dyn Progress,
+    ) -> Result<Vec<Record>, RunError> {
         let mut records = Vec::new();
         for (task, reason) in &self.oversized {
             progress.event(Event::Note(&format!("Leaving out a task: {reason}")));
@@ -161,10 +213,6 @@ impl Sweep {
                 records.push(Record { experiment: self.experiment, status, reason, ..blank });
                 self.store.save(&records[records.len() - 1])?;
             }
-        }
-        for (index, (subject, task)) in self.items().enumerate() {
-            progress.event(Event::Task { index, of: self.tasks.len(), task });
-            records.extend(measure(index, subject, task, progress)?);
         }
         Ok(records)
     }
@@ -190,7 +238,7 @@ fn subjects(
         {
             Err(PlanError::Data(
                 error @ (DataError::NotFound { .. } | DataError::Game(GameError::NoEmulator(_))),
-            )) if wanted.experiment == Experiment::Run && !is_named => {
+            )) if wanted.is_timed() && !is_named => {
                 let mut data = Data::generated(source);
                 data.warning = Some(format!("its batches are generated: {error}"));
                 first_absence.get_or_insert(error);
@@ -223,4 +271,23 @@ fn contenders(options: &Options, backends: &Backends) -> Result<Vec<Contender>, 
         refusal.map_or(Ok(()), |cause| Err(PlanError::option(flag, cause)))?;
     }
     Ok(contenders)
+}
+
+/// Makes the file's folder, so that no work is spent on what cannot be kept.
+pub(crate) fn prove_writable(flag: &'static str, path: &Path) -> Result<(), PlanError> {
+    let prove = || {
+        let folder = std::path::absolute(path)?.parent().map(PathBuf::from).unwrap_or_default();
+        std::fs::create_dir_all(&folder)?;
+        if path.is_dir() {
+            Err(std::io::ErrorKind::IsADirectory.into())
+        } else {
+            tempfile::tempfile_in(folder).map(drop)
+        }
+    };
+    prove().map_err(|cause| {
+        PlanError::option(
+            flag,
+            format!("cannot write {}: {cause}; name another file", path.display()),
+        )
+    })
 }

@@ -15,7 +15,7 @@ pub use fathomer_zoo::Length;
 use crate::data::Wanted;
 use crate::lineup::{Flags, Lineup};
 use crate::session::Session;
-use crate::sweep::check_limit;
+use crate::sweep::{check_limit, prove_writable};
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
 use start::Start;
 use trainer::Trainer;
@@ -83,7 +83,10 @@ impl Plan {
             starts.push(sweep.contenders.iter().map(start).collect::<Result<Vec<_>, _>>()?);
         }
         sweep.create_store()?;
-        starts.iter().flatten().try_for_each(Start::prove_writable)?;
+        starts
+            .iter()
+            .flatten()
+            .try_for_each(|start| prove_writable("--checkpoint", &start.checkpoint.path))?;
         Ok(Self { sweep, settings, starts })
     }
 

@@ -54,7 +54,7 @@ impl Given {
         let path = match (options.weights.as_deref().map(Origin::of).transpose()?, own) {
             (Some(Origin::File(path)), _) => path,
             (Some(Origin::Hub(file)), _) => download::from_hub(&file, progress)?,
-            (None, Some(own)) if wanted.experiment != Experiment::Run => {
+            (None, Some(own)) if !wanted.is_timed() => {
                 download::from_hub(&download::in_repository(own), progress)?
             }
             (None, _) => return Ok(None),

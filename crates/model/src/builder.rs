@@ -1,5 +1,6 @@
 //! Builds a model. A mistake does not panic: the first one is kept, and `finish` returns it.
 
+mod alone;
 mod control;
 mod layers;
 mod var;

@@ -152,6 +152,22 @@ pub struct LocalResponse {
 }
 
 impl Layer {
+    /// Its kind, such as `batch_norm` or `relu`.
+    pub fn name(&self) -> String {
+        let spelt = match self {
+            Self::Unary(function) => format!("{function:?}"),
+            Self::Binary(function) => format!("{function:?}"),
+            Self::Recurrent(layer) => format!("{:?}Recurrence", layer.cell),
+            other => format!("{other:?}"),
+        };
+        let mut name = String::new();
+        for letter in spelt.chars().take_while(char::is_ascii_alphanumeric) {
+            name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
     pub fn region(&self) -> Option<&Region> {
         match self {
             Self::Scan(scan) => Some(&scan.body),

@@ -1,7 +1,9 @@
 //! The contenders that were measured together, named and ready to show.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use fathomer_analysis::{Speedup, Verdict, comparisons, lineups};
-use fathomer_results::{Experiment, Machine, Mode, Record, Status, Task};
+use fathomer_results::{Experiment, Machine, Method, Mode, Profile, Record, Status, Task};
 
 use crate::printable;
 use crate::units::{self, NONE};
@@ -49,6 +51,22 @@ impl<'a> Contest<'a> {
         self.first().record.experiment
     }
 
+    /// Whether it is of quality, rather than of a step's time.
+    pub fn scores(&self) -> bool {
+        matches!(self.experiment(), Experiment::Train | Experiment::Infer)
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.entries.iter().any(|entry| entry.record.status.is_failure())
+    }
+
+    /// The workload, or the trace with its clock.
+    pub fn subject(&self) -> String {
+        let trace = self.first().record.profile.as_ref().filter(|it| it.method == Method::Trace);
+        printable(&self.task().workload)
+            + if trace.is_some_and(|it| it.is_device_time) { " (device)" } else { "" }
+    }
+
     pub fn has_speedups(&self) -> bool {
         self.entries.iter().any(|entry| entry.speedup.is_some())
     }
@@ -61,17 +79,21 @@ impl<'a> Contest<'a> {
     /// `memnet, training`.
     pub fn title(&self) -> String {
         let activity = match (self.experiment(), self.task().mode) {
-            (Experiment::Run, Mode::Train) => "training",
-            (Experiment::Run, Mode::Infer) => "inference",
+            (Experiment::Run | Experiment::Kernels, mode) => crate::profile::activity(mode),
+            (Experiment::Profile, Mode::Train) => "profile of training",
+            (Experiment::Profile, Mode::Infer) => "profile of inference",
             (Experiment::Train, _) => "learning",
             (Experiment::Infer, _) => "quality and latency",
         };
-        format!("{}, {activity}", printable(&self.task().workload))
+        format!("{}, {activity}", self.subject())
     }
 
     /// The task's settings as short phrases.
     pub fn conditions(&self) -> Vec<String> {
         let task = self.task();
+        if self.first().record.profile.as_ref().is_some_and(|it| it.method == Method::Trace) {
+            return Vec::new();
+        }
         let mut conditions = vec![
             format!("batch {}", task.batch),
             units::counted(task.threads, "thread"),
@@ -82,16 +104,27 @@ impl<'a> Contest<'a> {
         conditions.extend(task.set.iter().map(|(key, value)| format!("{key}={value}")));
         conditions.extend(task.dims.iter().map(|(name, size)| format!("{name}={size}")));
         let data = self.first().record.data.as_ref().filter(|data| !data.generated);
-        conditions.extend(
-            data.filter(|_| self.experiment() != Experiment::Run).map(|data| data.name.clone()),
-        );
+        conditions.extend(data.filter(|_| self.scores()).map(|data| data.name.clone()));
         conditions.iter().map(|condition| printable(condition)).collect()
     }
 }
 
+/// The ids of each contender's newest record of each task, whoever it was measured beside.
+pub fn latest_records<'a>(contests: &[&Contest<'a>]) -> HashSet<&'a str> {
+    let mut newest = BTreeMap::new();
+    for contest in contests {
+        for Entry { record, label, .. } in &contest.entries {
+            let key = (&record.task, record.experiment, contest.subject(), label);
+            let known = newest.entry(key).or_insert(*record);
+            *known = if record.created > known.created { record } else { *known };
+        }
+    }
+    newest.into_values().map(|record| record.id.as_str()).collect()
+}
+
 /// For each contest, the conditions that tell it from the others of its title.
 pub fn distinctions(contests: &[&Contest]) -> Vec<Vec<String>> {
-    let mut shared = std::collections::HashMap::<String, Vec<String>>::new();
+    let mut shared = HashMap::<String, Vec<String>>::new();
     for contest in contests {
         let own = contest.conditions();
         shared.entry(contest.title()).or_insert_with(|| own.clone()).retain(|c| own.contains(c));
@@ -103,7 +136,11 @@ pub fn distinctions(contests: &[&Contest]) -> Vec<Vec<String>> {
     contests.iter().map(distinction).collect()
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    pub fn profile(&self) -> Option<&'a Profile> {
+        self.ranked(self.record.profile.as_ref())
+    }
+
     /// A headline figure, withheld unless the record may be ranked.
     pub(crate) fn ranked<T>(&self, figure: Option<T>) -> Option<T> {
         figure.filter(|_| self.record.status == Status::Ok)

@@ -22,7 +22,10 @@ pub fn sentence(contest: &Contest, entry: &Entry) -> Option<String> {
     if entry.record.status != Status::Ok {
         return Some(trouble(entry));
     }
-    if contest.experiment() != Experiment::Run {
+    if contest.experiment() == Experiment::Profile {
+        return crate::profile::sentence(entry);
+    }
+    if contest.scores() {
         return entry.quality_sentence();
     }
     if let Some(speedup) = &entry.speedup {
@@ -90,7 +93,7 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
         caveats.push("Contenders ran one at a time, which is noisier than taking turns.".into());
     }
     let measured = contest.entries.iter().filter(|entry| entry.is_measured());
-    if contest.experiment() != Experiment::Run && measured.count() > 1 {
+    if contest.scores() && measured.count() > 1 {
         let noise = "Contenders ran one after another, so the machine's noise is in their times; \
             `fathomer run` ranks their speed.";
         caveats.push(noise.to_owned());

@@ -5,11 +5,14 @@
 mod contest;
 mod findings;
 mod html;
+mod profile;
 pub mod quality;
+mod roofline;
+mod section;
 mod terminal;
 mod text;
 pub mod units;
 
 pub use html::page;
-pub use terminal::{Align, Table, Terminal, summary};
+pub use terminal::{Align, Table, Terminal, analyses, summary};
 pub use text::{printable, printable_lines, shell_command};

@@ -34,7 +34,24 @@ pub fn bytes(bytes: u64) -> String {
 }
 
 pub(crate) fn flops(operations: f64) -> String {
-    scaled(operations / 1e3, 1000.0, &["kFLOP", "MFLOP", "GFLOP", "TFLOP"])
+    scaled(operations, 1000.0, &["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"])
+}
+
+pub(crate) fn rate(flops_per_s: f64) -> String {
+    flops(flops_per_s) + "/s"
+}
+
+pub(crate) fn bandwidth(bytes_per_s: f64) -> String {
+    scaled(bytes_per_s / 1e6, 1000.0, &["MB/s", "GB/s", "TB/s"])
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// For a table of many shares, most of them nothing.
+pub(crate) fn share_cell(share: f64) -> String {
+    if share > 0.0 { percent(share) } else { NONE.to_owned() }
 }
 
 /// An exact count, with its thousands set apart.

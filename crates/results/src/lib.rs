@@ -6,14 +6,19 @@ mod check;
 mod float;
 mod inference;
 mod machine;
+mod profile;
 mod record;
 mod store;
 mod timing;
 mod training;
+mod unknown;
 
 pub use check::{Check, Mismatch, TensorCheck};
 pub use inference::{Inference, Latency};
 pub use machine::Machine;
+pub use profile::{
+    Ceilings, Class, Method, Op, Phase, Profile, Projection, Row, Site, Usage, Work,
+};
 pub use record::{
     DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task,
     new_id,

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Check, Inference, Latency, Machine, Timing, Training};
+use crate::{Ceilings, Check, Inference, Latency, Machine, Op, Profile, Timing, Training};
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
 pub const FORMAT: u32 = 1;
@@ -52,6 +52,11 @@ pub struct Record {
     pub seconds_to_target: Option<f64>,
     pub cost_usd: Option<f64>,
     pub latency_ms: Option<Latency>,
+    /// By falling time.
+    #[serde(default)]
+    pub ops: Vec<Op>,
+    pub flops_per_s: Option<f64>,
+    pub ceiling_share: Option<f64>,
     /// Building and compiling the model in the task's first worker, before any cache could help.
     pub cold_setup_s: Option<f64>,
 
@@ -78,6 +83,9 @@ pub struct Record {
     pub goal: Option<Goal>,
     pub training: Option<Training>,
     pub inference: Option<Inference>,
+    pub profile: Option<Profile>,
+    /// Measured on the task's threads, beside it.
+    pub ceilings: Option<Ceilings>,
 }
 
 impl Record {
@@ -105,6 +113,9 @@ impl Record {
             seconds_to_target: None,
             cost_usd: None,
             latency_ms: None,
+            ops: Vec::new(),
+            flops_per_s: None,
+            ceiling_share: None,
             cold_setup_s: None,
             command: Vec::new(),
             machine,
@@ -119,6 +130,8 @@ impl Record {
             goal: None,
             training: None,
             inference: None,
+            profile: None,
+            ceilings: None,
         }
     }
 
@@ -129,12 +142,14 @@ impl Record {
 }
 
 /// The command that made a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Experiment {
     Run,
     Train,
     Infer,
+    Profile,
+    Kernels,
 }
 
 /// What `quality` measures, and what it should reach.
@@ -165,9 +180,13 @@ impl Goal {
 pub struct Task {
     pub workload: String,
     pub mode: Mode,
+    #[serde(with = "crate::unknown")]
     pub batch: usize,
+    #[serde(with = "crate::unknown")]
     pub threads: usize,
+    #[serde(with = "crate::unknown")]
     pub precision: String,
+    #[serde(with = "crate::unknown")]
     pub device: String,
     pub seed: u64,
     /// The values of `--set`.
@@ -236,6 +255,8 @@ pub struct ModelInfo {
     pub parameters: u64,
     /// Floating-point operations in one step of the task's mode and batch.
     pub flops_per_step: u64,
+    /// Of every layer's inputs and outputs, as if each were moved once.
+    pub bytes_per_step: Option<u64>,
     /// SHA-256 of the weights given with `--weights`; absent when they were drawn from the seed.
     pub weights_hash: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! `format-1/` holds a record as the first version wrote it. Every later one must read it, so it is
+//! `format-1/` holds records as the first versions wrote them. Every later one must read them, so they are
 //! never edited.
 
 use fathomer_results::{Mode, Status, Store};
@@ -21,10 +21,17 @@ fn keeps(old: &Value, new: &Value) -> bool {
 fn format_1_is_read_and_written_without_loss() {
     let loaded = Store::at(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1")).load().unwrap();
     assert_eq!(loaded.skipped, []);
-    let record = &loaded.records[0];
+    let record = loaded.records.iter().find(|record| record.task.workload == "memnet").unwrap();
     assert_eq!((record.task.mode, record.status), (Mode::Train, Status::Ok));
     assert_eq!(record.ranked_timing().unwrap().rounds.len(), 5);
 
-    let stored = serde_json::from_str(include_str!("format-1/memnet.json")).unwrap();
-    assert!(keeps(&stored, &serde_json::to_value(record).unwrap()));
+    let files = [
+        include_str!("format-1/memnet.json"),
+        include_str!("format-1/profile.json"),
+        include_str!("format-1/trace.json"),
+    ];
+    for stored in files.map(|text| serde_json::from_str::<Value>(text).unwrap()) {
+        let record = loaded.records.iter().find(|record| record.id == stored["id"]).unwrap();
+        assert!(keeps(&stored, &serde_json::to_value(record).unwrap()));
+    }
 }

@@ -3,6 +3,7 @@
 //! Internal to Fathomer: this API may change in any release.
 
 mod goal;
+pub mod kernels;
 mod knob;
 mod parts;
 mod schedule;

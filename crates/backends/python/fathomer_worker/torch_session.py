@@ -43,7 +43,9 @@ class Session:
 
     def time(self, request: Message) -> Message:
         with self.program.mode():
-            reply, result = time_steps(request, self.step)
+            return self.judged(*time_steps(request, self.step))
+
+    def judged(self, reply: Message, result: Any) -> Message:
         peak = torch.cuda.max_memory_allocated() if self.on_gpu else None
         results = [torch.as_tensor(value) for value in as_tuple(result)]
         return reply | {

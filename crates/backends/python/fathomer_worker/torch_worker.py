@@ -10,6 +10,7 @@ import torch
 
 from . import torch_check
 from .channel import Handler, Message, UnsupportedError, serve
+from .torch_profile import profile
 from .torch_program import Program
 from .torch_session import Session
 
@@ -33,7 +34,7 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
 
     checks = (torch_check.inspect, torch_check.update, torch_check.steps, torch_check.draw)
     handlers.update({check.__name__: partial(check, program) for check in checks})
-    handlers.update(time=session.time, call=session.call)
+    handlers.update(time=session.time, call=session.call, profile=partial(profile, session))
     handlers.update(save=session.save, restore=session.restore)
     settings |= {
         "compile": "on" if program.compiles else "off",
@@ -87,7 +88,7 @@ def hello() -> Message:
         "name": "torch",
         "versions": versions,
         "jobs": ["model"],
-        "requests": ["call", "save", "restore"],
+        "requests": ["call", "save", "restore", "profile"],
         "devices": devices,
         "precisions": ["f32"],
         "source": "torch",

@@ -9,9 +9,10 @@ use fathomer_model::Role;
 use fathomer_tensor::{Tensor, Tensors, load, save};
 
 use super::Outcome;
+use super::timeline::Timeline;
 use crate::channel::{cpu_seconds, peak_memory_bytes};
 use crate::protocol::{
-    self, Call, Called, Draw, Inspect, ModelJob, Number, Reply, Steps, Time, Timed, Update,
+    self, Call, Called, Draw, Inspect, ModelJob, Number, Profile, Reply, Steps, Time, Timed, Update,
 };
 
 /// The contender's options, whose names and values Fathomer has already checked.
@@ -145,18 +146,35 @@ impl Loaded {
             step_seconds.push(elapsed.as_secs_f64());
             self.steps_timed += 1;
         }
-        let cpu_seconds = cpu_seconds() - cpu_before;
+        Ok(self.timed(step_seconds, cpu_seconds() - cpu_before))
+    }
+
+    /// Reads the clock once after each operation, and writes nothing until the last step is over.
+    pub fn profile(&mut self, profile: &Profile) -> Outcome<Reply> {
+        let mut timeline = Timeline::new(self.engine.operations(self.step), profile.steps);
+        let cpu_before = cpu_seconds();
+        for _ in 0..profile.steps {
+            let batch = &self.batches[self.steps_timed % self.batches.len()];
+            timeline.step(|ended| self.engine.watch(self.step, &[batch], ended))?;
+            self.steps_timed += 1;
+        }
+        let reply = self.timed(timeline.step_seconds(), cpu_seconds() - cpu_before);
+        timeline.write(&profile.out)?;
+        Ok(reply)
+    }
+
+    fn timed(&self, step_seconds: Vec<f64>, cpu_seconds: f64) -> Reply {
         let outputs = self.engine.outputs(self.step);
         let is_finite =
             |tensor: &Tensor| tensor.as_f32().into_iter().flatten().all(|x| x.is_finite());
-        Ok(Reply::Timed(Timed {
+        Reply::Timed(Timed {
             step_seconds,
             loss: loss(&outputs),
             finite: outputs.values().all(is_finite),
             cpu_seconds,
             peak_memory_bytes: peak_memory_bytes(),
             device_memory_bytes: None,
-        }))
+        })
     }
 
     /// Compiles for each new shape, outside the time that it reports.

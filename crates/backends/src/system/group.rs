@@ -43,6 +43,10 @@ impl Group {
         watched.map(|()| group)
     }
 
+    pub fn probe(&self) -> super::Probe {
+        super::Probe(self.leader.id())
+    }
+
     /// Returns once no thread of the group can run.
     pub fn suspend(&self) -> io::Result<()> {
         self.signal(libc::SIGSTOP)?;

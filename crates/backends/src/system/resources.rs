@@ -50,7 +50,7 @@ pub fn peak_memory_bytes() -> u64 {
 }
 
 /// The number after `name` in a file of `name number` lines.
-fn field(file: &Path, name: &str) -> Option<u64> {
+pub(super) fn field(file: &Path, name: &str) -> Option<u64> {
     fs::read_to_string(file).ok()?.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         (words.next() == Some(name)).then(|| words.next()?.parse().ok())?

@@ -72,10 +72,10 @@ impl<'a> Memory<'a> {
         step: &Step,
         index: usize,
         work: impl Fn(Task<'_>, Range<usize>) + Sync,
-    ) {
+    ) -> bool {
         // SAFETY: the element is in bounds, and no task is running.
         if step.guard.is_some_and(|guard| unsafe { *self.locate(guard, index, 0..1) } == 0.0) {
-            return;
+            return false;
         }
         pool.run(step.split.tasks, &|task, thread| {
             let range = scratch(self.plan, thread);
@@ -87,6 +87,7 @@ impl<'a> Memory<'a> {
                 step.split.units_of(task),
             );
         });
+        true
     }
 
     /// The first of some elements counted from a place, which must all be in its buffer.

@@ -141,7 +141,7 @@ fn tightest_gap(live: &BTreeMap<usize, (usize, usize)>, mut end: usize, len: usi
 }
 
 /// Where a buffer starts within the outermost buffer that holds it.
-fn root(buffers: &[Buffer], id: usize) -> Place {
+pub(super) fn root(buffers: &[Buffer], id: usize) -> Place {
     let mut at = Place::start(id);
     while let Home::Within(outer) = buffers[at.buffer].home {
         at = Place {

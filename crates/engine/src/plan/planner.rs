@@ -7,8 +7,8 @@ use fathomer_kernels::{Isa, from_integer};
 use super::loops::OpenLoop;
 use super::memory::{self, Buffer, Home, StateLayout};
 use super::view::{View, row_major};
-use super::{Feed, Loop, Place, Plan, Port, Split, Step, Work};
-use crate::graph::{Element, Expression, Graph, Node, Op, Origin, Program, Sink, Type};
+use super::{Account, Feed, Loop, Place, Plan, Port, Split, Step, Work};
+use crate::graph::{Element, Expression, Graph, Node, Op, Origin, Phase, Program, Sink, Type};
 
 pub(super) struct Planner {
     pub isa: Isa,
@@ -24,6 +24,7 @@ pub(super) struct Planner {
     /// What new steps get.
     guard: Option<Place>,
     origin: Origin,
+    account: Account,
 }
 
 pub fn plan(program: &Program, state: &StateLayout, isa: Isa, threads: usize) -> Plan {
@@ -39,14 +40,16 @@ pub fn plan(program: &Program, state: &StateLayout, isa: Isa, threads: usize) ->
         feeds: Vec::new(),
         guard: None,
         origin: Origin::default(),
+        account: Account::default(),
     };
     let results = planner.graph(&program.graph, &[]);
 
     let (mut outputs, mut assignments) = (Vec::new(), Vec::new());
-    for (sink, view) in program.sinks.iter().zip(results) {
+    for ((sink, view), result) in program.sinks.iter().zip(results).zip(&program.graph.results) {
         match sink {
             Sink::State(id) => assignments.push((id.0, view)),
             Sink::Output { name, dtype } => {
+                planner.origin = program.graph.nodes[result.node].origin;
                 let buffer = planner.buffer(view.len(), Home::Pinned);
                 planner.store(&view, Place::start(buffer), 0);
                 outputs.push((
@@ -57,11 +60,13 @@ pub fn plan(program: &Program, state: &StateLayout, isa: Isa, threads: usize) ->
             }
         }
     }
+    planner.origin = Origin { layer: None, phase: Phase::Update };
     planner.overwrite(assignments, 0);
 
     let Planner { mut buffers, steps, loops, scratch_len, constants, feeds, .. } = planner;
+    let roots = (0..buffers.len()).map(|id| memory::root(&buffers, id).buffer).collect();
     let (addresses, arena_len) = memory::allocate(&mut buffers, &steps, &loops);
-    Plan { steps, loops, addresses, arena_len, scratch_len, constants, feeds, outputs }
+    Plan { steps, loops, addresses, roots, arena_len, scratch_len, constants, feeds, outputs }
 }
 
 impl Planner {
@@ -71,6 +76,10 @@ impl Planner {
         let mut views: Vec<Vec<View>> = Vec::with_capacity(graph.nodes.len());
         for node in &graph.nodes {
             self.origin = node.origin;
+            self.account = Account::of(
+                node,
+                node.inputs.iter().map(|&input| graph.type_of(input).clone()).collect(),
+            );
             self.guard =
                 node.guard.map(|guard| views[guard.node][guard.index].place()).or(outer_guard);
             let inputs: Vec<&View> =
@@ -78,7 +87,7 @@ impl Planner {
             let outputs = self.node(node, &inputs, arguments);
             views.push(outputs);
         }
-        self.guard = outer_guard;
+        (self.guard, self.account) = (outer_guard, Account::default());
         graph.results.iter().map(|result| views[result.node][result.index].clone()).collect()
     }
 
@@ -165,6 +174,7 @@ impl Planner {
             split,
             guard: self.guard,
             origin: self.origin,
+            account: self.account.clone(),
         });
     }
 

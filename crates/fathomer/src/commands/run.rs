@@ -1,12 +1,11 @@
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fathomer_backends::Backends;
 use fathomer_measure::run::{Plan, Settings};
 use fathomer_results::Mode;
 
 use crate::measuring::{SweepOptions, answer};
-use crate::options::duration;
+use crate::options::{duration, mode};
 use crate::output::{Answer, Failure};
 use crate::progress::Display;
 
@@ -31,11 +30,6 @@ pub struct Args {
     budget: Option<Duration>,
     #[command(flatten)]
     sweep: SweepOptions,
-}
-
-fn mode() -> impl TypedValueParser<Value = Mode> {
-    let modes = PossibleValuesParser::new(["train", "infer"]);
-    modes.map(|name| if name == "train" { Mode::Train } else { Mode::Infer })
 }
 
 impl Args {

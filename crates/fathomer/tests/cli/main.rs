@@ -3,6 +3,8 @@
 mod data;
 mod export;
 mod infer;
+mod kernels;
+mod profile;
 mod run;
 mod sandbox;
 mod train;

@@ -19,9 +19,10 @@ fn main() {
     if let Some((_, behaviour)) = program.rsplit_once("/fathomer-backend-") {
         return mock::serve(behaviour);
     }
-    let tests: [(&str, fn()); 7] = [
+    let tests: [(&str, fn()); 8] = [
         ("each_fault_is_one_record_and_the_sweep_goes_on", each_fault_is_one_record),
         ("a_backend_that_only_times_is_not_trained", a_backend_that_only_times_is_not_trained),
+        ("without_a_profiler_layers_are_timed_alone", without_a_profiler_layers_are_timed_alone),
         ("a_hang_times_out", a_hang_times_out),
         ("a_mismatch_is_never_timed", a_mismatch_is_never_timed),
         ("an_unwritable_folder_is_found_first", an_unwritable_folder_is_found_first),
@@ -148,6 +149,23 @@ fn each_fault_is_one_record() {
         (&"sound".into(), &5.into())
     );
     sandbox.assert_nothing_is_left();
+}
+
+fn without_a_profiler_layers_are_timed_alone() {
+    let sandbox = Sandbox::new();
+    let words = [
+        "profile", "fc", "--set", "depth=2", "--set", "width=8", "--mode", "train", "--budget",
+        "10ms",
+    ];
+    assert!(sandbox.command(&words, &["sound"]).output().unwrap().status.success());
+    let profile = sandbox.records().remove(0).profile.unwrap();
+    assert_eq!(profile.method, fathomer_results::Method::LayersAlone);
+    let is_product = |row: &&fathomer_results::Row| {
+        row.site.name == "linear" && row.site.phase == fathomer_results::Phase::Forward
+    };
+    let flops: f64 =
+        profile.rows.iter().filter(is_product).map(|row| row.work.flops.unwrap()).sum();
+    assert_eq!(flops, f64::from(2 * 2 * (2000 * 8 + 8 * 8 + 8 * 200)));
 }
 
 fn a_hang_times_out() {

@@ -79,22 +79,6 @@ impl Start {
         }
         Ok(Self { checkpoint: Checkpoint { path, about }, resumed })
     }
-
-    /// So that no hours are spent on weights that cannot be kept.
-    pub fn prove_writable(&self) -> Result<(), PlanError> {
-        let path = &self.checkpoint.path;
-        let prove = || {
-            let folder = std::path::absolute(path)?.parent().map(PathBuf::from).unwrap_or_default();
-            std::fs::create_dir_all(&folder)?;
-            tempfile::tempfile_in(folder).map(drop)
-        };
-        prove().map_err(|cause| {
-            PlanError::option(
-                "--checkpoint",
-                format!("cannot write {}: {cause}; name another file", path.display()),
-            )
-        })
-    }
 }
 
 fn resumed(

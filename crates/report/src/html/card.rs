@@ -6,16 +6,27 @@ use maud::{Markup, html};
 use super::charts::{SpeedupAxis, bar};
 use super::layout::{Layout, MachineGroup, Series};
 use super::overview::outcome_badge;
-use super::{evidence, moment, quality, samples};
+use super::{evidence, moment, quality, samples, sections};
 use crate::contest::{Contest, Entry, or_none};
 use crate::findings::{self, GENERATED_DATA};
-use crate::{shell_command, units};
+use crate::{profile, shell_command, units};
+
+const PROFILE_ROWS: usize = 20;
 
 pub fn all(group: &MachineGroup, layout: &Layout) -> Markup {
     let (detailed, brief): (Vec<&Series>, Vec<&Series>) =
         group.series.iter().partition(|series| layout.is_detailed(series.latest()));
+    let (kernels, others): (Vec<&Series>, Vec<&Series>) = detailed
+        .into_iter()
+        .partition(|series| series.latest().experiment() == Experiment::Kernels);
     html! {
-        @for series in detailed { (card(series, layout)) }
+        @for series in others { (card(series, layout)) }
+        @if !kernels.is_empty() {
+            details.card {
+                summary { (units::counted(kernels.len(), "kernel problem")) }
+                @for series in kernels { (card(series, layout)) }
+            }
+        }
         @if !brief.is_empty() {
             details.card {
                 summary { (units::counted(brief.len(), "older result")) ", in brief" }
@@ -70,7 +81,7 @@ fn run(contest: &Contest, layout: &Layout) -> Markup {
     let entries: Vec<(&Entry, &String)> = contest.entries.iter().zip(&colours).collect();
     html! {
         @match contest.experiment() {
-            Experiment::Run => {
+            Experiment::Run | Experiment::Kernels => {
                 div.panels {
                     (bars("Step time", &entries, Entry::step_ms, Entry::step))
                     (speedups(contest))
@@ -81,9 +92,25 @@ fn run(contest: &Contest, layout: &Layout) -> Markup {
             }
             Experiment::Train => (quality::training(&entries)),
             Experiment::Infer => (quality::inference(&entries)),
+            Experiment::Profile => (profiles(contest)),
         }
         ul.caveats { @for caveat in findings::caveats(contest) { li { (caveat) } } }
         @for entry in &contest.entries { (evidence::record(contest, entry, layout)) }
+    }
+}
+
+fn profiles(contest: &Contest) -> Markup {
+    let gap = profile::gap(contest);
+    html! {
+        @for section in gap.iter().chain(&profile::projection(contest)) { (sections::part(section)) }
+        @for entry in &contest.entries {
+            @if let Some(sentence) = profile::sentence(entry) {
+                details.profile open[gap.is_none()] {
+                    summary { (sentence) }
+                    @for section in profile::details(entry, PROFILE_ROWS) { (sections::part(&section)) }
+                }
+            }
+        }
     }
 }
 
@@ -150,7 +177,7 @@ fn table(entries: &[(&Entry, &String)]) -> Markup {
 
 /// A row for each record, with enough to find its file and to repeat it.
 fn history(runs: &[&Contest]) -> Markup {
-    let is_timed = runs[0].experiment() == Experiment::Run;
+    let is_timed = !runs[0].scores();
     html! {
         div.scroll { table {
             tr {

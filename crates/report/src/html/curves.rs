@@ -16,14 +16,22 @@ pub struct Chart<'a> {
     pub curves: Vec<Curve<'a>>,
     pub x: Axis<'a>,
     pub y: Axis<'a>,
-    /// Drawn as a level line.
-    pub target: Option<f64>,
+    /// Drawn as a line across, with its name.
+    pub level: Option<(f64, &'a str)>,
     pub has_dots: bool,
 }
 
 pub struct Curve<'a> {
     pub colour: &'a str,
     pub points: Vec<[f64; 2]>,
+}
+
+/// A point that names itself when pointed at.
+pub struct Dot<'a> {
+    pub colour: &'a str,
+    pub point: [f64; 2],
+    pub title: String,
+    pub is_flagged: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -91,11 +99,20 @@ fn round_numbers(low: f64, high: f64) -> impl Iterator<Item = f64> {
 
 impl Chart<'_> {
     pub fn draw(&self) -> Markup {
-        let points = || self.curves.iter().flat_map(|curve| &curve.points);
+        self.draw_with(&[])
+    }
+
+    pub fn draw_with(&self, dots: &[Dot<'_>]) -> Markup {
+        let points = || {
+            self.curves
+                .iter()
+                .flat_map(|curve| &curve.points)
+                .chain(dots.iter().map(|dot| &dot.point))
+        };
         let x = self.x.spanning(points().map(|point| point[0]));
-        let Some((x, y)) =
-            x.zip(self.y.spanning(points().map(|point| point[1]).chain(self.target)))
-        else {
+        let Some((x, y)) = x.zip(
+            self.y.spanning(points().map(|point| point[1]).chain(self.level.map(|level| level.0))),
+        ) else {
             return html! {};
         };
         let placed = |curve: &Curve<'_>| -> Vec<String> {
@@ -116,12 +133,12 @@ impl Chart<'_> {
                     }
                     @for (place, label) in &x.ticks {
                         line.grid x1=(percent(*place)) x2=(percent(*place)) y2="100%" {}
-                        text.number x=(percent(*place)) y="100%" dy="15" { (label) }
+                        text.number x=(percent(*place)) y="100%" dy="19" { (label) }
                     }
-                    @if let Some(target) = self.target {
+                    @if let Some((target, name)) = self.level {
                         @let level = percent(1.0 - (y.place)(target));
                         line.target x2="100%" y1=(level) y2=(level) {}
-                        text x="6" y=(level) dy="-4" { "target" }
+                        text x="6" y=(level) dy="-4" { (name) }
                     }
                     svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" {
                         @for curve in self.curves.iter().filter(|curve| !curve.points.is_empty()) {
@@ -129,6 +146,12 @@ impl Chart<'_> {
                             @if self.has_dots || curve.points.len() == 1 {
                                 path.dots.(curve.colour) d={ "M" (placed(curve).join("h0M")) "h0" } {}
                             }
+                        }
+                    }
+                    @for dot in dots {
+                        circle.(dot.colour).flagged[dot.is_flagged] r="4"
+                            cx=(percent((x.place)(dot.point[0]))) cy=(percent(1.0 - (y.place)(dot.point[1]))) {
+                            title { (dot.title) }
                         }
                     }
                 }

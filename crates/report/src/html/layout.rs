@@ -140,8 +140,9 @@ fn by_series<'a>(contests: &[&'a Contest<'a>], machine: usize) -> Vec<Series<'a>
         let length =
             record.training.as_ref().map(|it| (it.planned_samples, it.rate_factor.to_bits()));
 
+        let kind = (contest.experiment(), contest.subject());
         series
-            .entry((contest.task(), (goal, length), backends, model, data))
+            .entry((contest.task(), kind, (goal, length), backends, model, data))
             .or_default()
             .push(contest);
     }

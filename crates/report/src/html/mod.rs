@@ -4,19 +4,21 @@ mod card;
 mod charts;
 mod curves;
 mod evidence;
+mod figures;
 mod layout;
 mod overview;
 mod quality;
 mod samples;
+mod sections;
 
 use fathomer_analysis::SAME_WITHIN;
-use fathomer_results::{Record, Skipped};
+use fathomer_results::{Experiment, Record, Skipped};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::layout::{Layout, MachineGroup};
 use crate::contest::{Contest, machine_outline};
 use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING};
-use crate::{printable, printable_lines, units};
+use crate::{printable, printable_lines, profile, roofline, units};
 
 /// The page for these records, naming the files that could not be read.
 pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
@@ -45,6 +47,7 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                         (machine_heading(group))
                         (overview::findings(group))
                     }
+                    (analyses(&layout))
                     @if !records.is_empty() { h2 { "Evidence" } }
                     @for group in &layout.machines {
                         @if layout.machines.len() > 1 { (machine_heading(group)) }
@@ -61,14 +64,16 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
 
 fn masthead(records: &[Record], layout: &Layout) -> Markup {
     let newest = records.iter().map(|record| &record.created).max();
+    // A trace does not tell its machine.
+    let machines = layout.machines.iter().filter(|group| !group.machine.cpu.is_empty()).count();
     html! {
         header {
             div {
                 h1 { "Fathomer" }
                 p { "One model, written for each framework, checked to compute the same, then timed." }
                 p.tally {
-                    (units::counted(records.len(), "record")) " from "
-                    (units::counted(layout.machines.len(), "machine"))
+                    (units::counted(records.len(), "record"))
+                    @if machines > 0 { " from " (units::counted(machines, "machine")) }
                     @if let Some(newest) = newest { " · newest " (moment(newest)) }
                 }
             }
@@ -78,7 +83,35 @@ fn masthead(records: &[Record], layout: &Layout) -> Markup {
 
 fn machine_heading(group: &MachineGroup) -> Markup {
     html! {
-        h3.machine { (printable(&group.machine.cpu)) " " span { (machine_outline(group.machine)) } }
+        @if group.machine.cpu.is_empty() { h3.machine { "Traces" } } @else {
+            h3.machine { (printable(&group.machine.cpu)) " " span { (machine_outline(group.machine)) } }
+        }
+    }
+}
+
+/// Of the latest run of each series.
+fn analyses(layout: &Layout) -> Markup {
+    let of = |group: &MachineGroup| {
+        let latest = || group.series.iter().map(|series| series.latest());
+        let profiles: Vec<_> = latest()
+            .filter(|it| it.experiment() == Experiment::Profile && layout.is_detailed(it))
+            .collect();
+        let (all, mut sections) = (Vec::from_iter(latest()), profile::together(&profiles));
+        sections.extend(roofline::rooflines(&all).into_iter().chain(roofline::kernels(&all)));
+        sections
+    };
+    let groups: Vec<_> = layout
+        .machines
+        .iter()
+        .map(|group| (group, of(group)))
+        .filter(|it| !it.1.is_empty())
+        .collect();
+    html! {
+        @if !groups.is_empty() { h2 { "Where the time goes" } }
+        @for (group, all) in groups {
+            @if layout.machines.len() > 1 { (machine_heading(group)) }
+            @for section in &all { (sections::card(section)) }
+        }
     }
 }
 

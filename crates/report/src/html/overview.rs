@@ -1,23 +1,28 @@
 //! The top of the page: a sentence for each result, beside its interval.
 
+use fathomer_results::Experiment;
 use maud::{Markup, html};
 
 use super::charts::SpeedupAxis;
 use super::layout::{MachineGroup, Series, newest_first};
 use crate::contest::Entry;
 use crate::findings::{self, GENERATED_DATA};
-use crate::units;
+use crate::{roofline, units};
 
 const SHOWN_SERIES: usize = 24;
 
 pub fn findings(group: &MachineGroup) -> Markup {
     let mut shown: Vec<(usize, &Series)> = group.series.iter().enumerate().collect();
+    // Kernels are many, and have a table of their own.
+    shown.retain(|(_, series)| {
+        series.latest().experiment() != Experiment::Kernels || series.latest().has_failures()
+    });
+    let all = shown.len();
     shown.sort_by_key(|(_, series)| newest_first(series.latest()));
     shown.truncate(SHOWN_SERIES);
     // What went wrong comes first.
-    shown.sort_by_key(|&(place, series)| {
-        (!series.latest().entries.iter().any(|entry| entry.record.status.is_failure()), place)
-    });
+    shown.sort_by_key(|&(place, series)| (!series.latest().has_failures(), place));
+    let latest: Vec<_> = group.series.iter().map(Series::latest).collect();
     let entries = shown.iter().flat_map(|(_, series)| &series.latest().entries);
     let axis = SpeedupAxis::spanning(entries.filter_map(|entry| entry.speedup));
     html! {
@@ -38,6 +43,7 @@ pub fn findings(group: &MachineGroup) -> Markup {
                     }
                 }
             }
+            @for sentence in roofline::sentences(&latest) { div.finding { div { b { "Kernels" } p { (sentence) } } } }
             @if let Some(axis) = &axis {
                 div.finding.scale {
                     small { "Speed-up over the baseline, with its 95% interval. The band is ±3%." }
@@ -45,10 +51,10 @@ pub fn findings(group: &MachineGroup) -> Markup {
                 }
             }
         }
-        @if group.series.len() > shown.len() {
+        @if all > shown.len() {
             p.aside {
                 "These are the " (shown.len()) " most recent of "
-                (units::counted(group.series.len(), "result")) ". All are listed below."
+                (units::counted(all, "result")) ". All are listed below."
             }
         }
     }

@@ -35,7 +35,7 @@ pub fn training(entries: &Entries<'_>) -> Markup {
         curves: curves(entries, scores),
         x: Axis::FromZero { unit: seconds, label: &|time| format!("{time} {unit}") },
         y: Axis::Linear(&|score| quality::round_value(&goal.metric, score)),
-        target: goal.target,
+        level: goal.target.map(|target| (target, "target")),
         has_dots: true,
     };
     let loss = Chart {
@@ -44,7 +44,7 @@ pub fn training(entries: &Entries<'_>) -> Markup {
         curves: curves(entries, losses),
         x: Axis::FromZero { unit: 1.0, label: &|samples| units::count(samples as u64) },
         y: Axis::Logarithmic(&|loss| loss.to_string()),
-        target: None,
+        level: None,
         has_dots: false,
     };
     html! { div.columns { (learning.draw()) (loss.draw()) } (table(entries)) }
@@ -63,7 +63,7 @@ pub fn inference(entries: &Entries<'_>) -> Markup {
         curves: curves(entries, spread),
         x: Axis::FromZero { unit: 1.0, label: &|percent| format!("{percent}%") },
         y: Axis::Logarithmic(&units::milliseconds),
-        target: None,
+        level: None,
         has_dots: false,
     };
     html! { (latency.draw()) (table(entries)) }

@@ -1,10 +1,11 @@
 //! Output for a terminal, fitted to its width.
 
 mod results;
+mod sections;
 mod summary;
 mod table;
 
-pub use summary::summary;
+pub use summary::{analyses, summary};
 pub use table::{Align, Table};
 
 use anstyle::Style;

@@ -2,10 +2,12 @@
 
 use anstyle::{AnsiColor, Style};
 use fathomer_analysis::Verdict;
-use fathomer_results::Experiment;
+use fathomer_analysis::profile::{accounted, heavy_types, operations_ms, overhead_ms};
+use fathomer_results::{Experiment, Method, Profile};
 
 use super::{Align, Table};
 use crate::contest::{Contest, Entry};
+use crate::{profile, units};
 
 pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Table {
     let entries = || contests.iter().flat_map(|contest| &contest.entries);
@@ -15,17 +17,70 @@ pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Tabl
         let own: Vec<_> = own.iter().filter(|c| !c.starts_with("batch ")).cloned().collect();
         std::iter::repeat_n(own.join(", "), contest.entries.len())
     });
-    let modes = tasks().map(|task| {
-        if experiment == Experiment::Run { task.mode.to_string() } else { String::new() }
-    });
+    let modes = tasks()
+        .map(|task| if !contests[0].scores() { task.mode.to_string() } else { String::new() });
     let table = Table::default()
-        .column("workload", Align::Left, tasks().map(|task| task.workload.clone()))
+        .column(
+            "workload",
+            Align::Left,
+            contests.iter().flat_map(|it| std::iter::repeat_n(it.subject(), it.entries.len())),
+        )
         .column("mode", Align::Left, modes)
-        .column("batch", Align::Right, tasks().map(|task| task.batch.to_string()))
+        .column(
+            "batch",
+            Align::Right,
+            tasks().map(|task| if task.batch > 0 { task.batch.to_string() } else { String::new() }),
+        )
         .column("with", Align::Left, settings)
         .column("backend", Align::Left, entries().map(|entry| entry.label.clone()));
     let table = match experiment {
-        Experiment::Run => table
+        Experiment::Profile => {
+            let profiled = |cell: fn(&Profile) -> Option<String>| {
+                entries().map(move |entry| entry.profile().and_then(cell).unwrap_or_default())
+            };
+            table
+                .column(
+                    "step",
+                    Align::Right,
+                    entries()
+                        .map(|entry| entry.step_ms().map(|_| entry.step()).unwrap_or_default()),
+                )
+                .column(
+                    "profiled",
+                    Align::Right,
+                    profiled(|it| {
+                        let is_whole = it.method == Method::Profiler && !it.is_device_time;
+                        is_whole.then(|| units::milliseconds(operations_ms(it) + overhead_ms(it)))
+                    }),
+                )
+                .column(
+                    "in operations",
+                    Align::Right,
+                    profiled(|it| Some(units::milliseconds(operations_ms(it)))),
+                )
+                .column(
+                    "accounted",
+                    Align::Right,
+                    profiled(|it| (!it.is_device_time).then(|| units::percent(accounted(it)))),
+                )
+                .column(
+                    "profiler",
+                    Align::Right,
+                    profiled(|it| {
+                        if it.method == Method::LayersAlone {
+                            Some("layers alone".into())
+                        } else {
+                            profile::cost(it)
+                        }
+                    }),
+                )
+                .column(
+                    "types for 90%",
+                    Align::Right,
+                    profiled(|it| Some(heavy_types(it).to_string())),
+                )
+        }
+        Experiment::Run | Experiment::Kernels => table
             .column("step", Align::Right, entries().map(Entry::step))
             .column("samples/s", Align::Right, entries().map(Entry::samples_per_second))
             .column("set-up", Align::Right, entries().map(Entry::setup))
@@ -57,6 +112,7 @@ pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Tabl
         .column("speed-up", Align::Right, ratios)
         .styled_column("result", Align::Left, entries().map(|e| (outcome(e), outcome_style(e))))
         .dispensable(&[
+            "in operations",
             "first step",
             "samples/s",
             "set-up",

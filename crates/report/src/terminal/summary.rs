@@ -3,11 +3,12 @@
 use anstyle::Style;
 use fathomer_results::{Experiment, Record, Status};
 
-use super::Terminal;
 use super::results::table;
+use super::{Terminal, sections};
 use crate::contest::{Contest, distinctions, machine_outline};
 use crate::findings::{self, GENERATED_DATA, GENERATED_DATA_MEANING, SELF_CHECKED_MEANING};
-use crate::{printable, printable_lines};
+use crate::section::Section;
+use crate::{printable, printable_lines, profile, roofline};
 
 const LOG_LINES: usize = 12;
 
@@ -25,14 +26,52 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
     if contests.iter().all(|contest| contest.data_is_generated() == Some(false)) {
         shared.push("real data".to_owned());
     }
-    let heading = terminal.paragraph("", &format!("{}, {}", machine.cpu, machine_outline(machine)))
-        + &terminal.paragraph("", &shared.join(", "));
+    let mut heading = String::new();
+    if !machine.cpu.is_empty() {
+        heading +=
+            &terminal.paragraph("", &format!("{}, {}", machine.cpu, machine_outline(machine)));
+        heading += &terminal.paragraph("", &shared.join(", "));
+    }
+    let results = match roofline::kernels(&contests) {
+        Some(kernels) => sections::render(&kernels, terminal),
+        None => table(&contests, &distinctions).render(terminal),
+    };
 
-    let mut blocks = vec![heading, table(&contests, &distinctions).render(terminal)];
+    let mut blocks = vec![heading, results];
     let stories = contests.iter().zip(&distinctions).map(|(c, own)| story(c, own, terminal));
     blocks.extend([stories.collect(), glossary(&contests, terminal)]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+/// What follows the summary of profiles or kernels. Each profile's own tables have at most `top`
+/// rows, and are left out if that is 0.
+pub fn analyses(records: &[Record], top: usize, terminal: &Terminal) -> String {
+    let contests = Contest::all(records);
+    let (contests, mut all) = (Vec::from_iter(&contests), Vec::new());
+    for (contest, own) in contests.iter().zip(distinctions(&contests)) {
+        let name = [vec![contest.title()], own].concat().join(", ");
+        let retitled = |section: Section, whose: &str| Section {
+            title: format!("{}: {name}{whose}", section.title),
+            ..section
+        };
+        for entry in contest.entries.iter().filter(|_| top > 0) {
+            all.extend(
+                profile::details(entry, top)
+                    .into_iter()
+                    .map(|it| retitled(it, &format!(", on {}", entry.label))),
+            );
+        }
+        all.extend(profile::projection(contest).map(|it| retitled(it, "")));
+        all.extend(profile::gap(contest).map(|it| retitled(it, "")));
+    }
+    all.extend(profile::together(&contests).into_iter().chain(roofline::rooflines(&contests)));
+    let mut text: String =
+        all.iter().map(|section| format!("\n{}", sections::render(section, terminal))).collect();
+    text.extend(
+        roofline::sentences(&contests).iter().map(|sentence| terminal.paragraph("", sentence)),
+    );
+    text
 }
 
 /// A contest's sentences. One that would only repeat the table is left out.
@@ -41,7 +80,12 @@ fn story(contest: &Contest, distinction: &[String], terminal: &Terminal) -> Stri
     for entry in &contest.entries {
         let in_trouble = entry.record.status != Status::Ok;
         if let Some(sentence) = findings::sentence(contest, entry)
-            && (in_trouble || entry.speedup.is_some() || contest.experiment() != Experiment::Run)
+            && (in_trouble
+                || match contest.experiment() {
+                    Experiment::Run => entry.speedup.is_some(),
+                    Experiment::Kernels => false,
+                    _ => true,
+                })
         {
             body += &terminal.wrap("  ", "    ", &sentence);
         }
@@ -69,7 +113,9 @@ fn story(contest: &Contest, distinction: &[String], terminal: &Terminal) -> Stri
 
 /// Says what the qualifiers mean and whom they apply to, even where a column had to go.
 fn glossary(contests: &[&Contest], terminal: &Terminal) -> String {
-    let generated = contests.iter().filter(|contest| contest.data_is_generated() == Some(true));
+    let generated = contests.iter().filter(|contest| {
+        contest.data_is_generated() == Some(true) && contest.experiment() != Experiment::Kernels
+    });
     let timed = || contests.iter().flat_map(|c| &c.entries).filter(|e| e.is_measured());
     let with_check = |check: &'static str| {
         timed().filter(move |e| e.check() == check).map(|e| e.record.backend.as_str()).collect()

@@ -15,7 +15,7 @@ pub enum Align {
 }
 
 struct Column {
-    heading: &'static str,
+    heading: String,
     align: Align,
     cells: Vec<(String, Style)>,
     width: usize,
@@ -31,7 +31,7 @@ pub struct Table {
 impl Table {
     pub fn column(
         self,
-        heading: &'static str,
+        heading: &str,
         align: Align,
         cells: impl IntoIterator<Item = String>,
     ) -> Self {
@@ -41,7 +41,7 @@ impl Table {
     /// A column whose cells are all empty is left out.
     pub(crate) fn styled_column(
         mut self,
-        heading: &'static str,
+        heading: &str,
         align: Align,
         cells: impl IntoIterator<Item = (String, Style)>,
     ) -> Self {
@@ -49,7 +49,13 @@ impl Table {
             cells.into_iter().map(|(text, style)| (printable(&text), style)).collect();
         let width = cells.iter().map(|(text, _)| display_width(text)).max().unwrap_or(0);
         if width > 0 {
-            self.columns.push(Column { heading, align, cells, width: width.max(heading.len()) });
+            let heading = printable(heading);
+            self.columns.push(Column {
+                width: width.max(display_width(&heading)),
+                heading,
+                align,
+                cells,
+            });
         }
         self
     }
@@ -66,7 +72,7 @@ impl Table {
         for dropped in 0..=self.dispensable.len() {
             let dropped = &self.dispensable[..dropped];
             let kept: Vec<_> =
-                self.columns.iter().filter(|c| !dropped.contains(&c.heading)).collect();
+                self.columns.iter().filter(|c| !dropped.contains(&c.heading.as_str())).collect();
             let width: usize = kept.iter().map(|column| column.width + GAP.len()).sum();
             if width <= terminal.width + GAP.len() {
                 return self.aligned(&kept, terminal);
@@ -91,7 +97,7 @@ impl Table {
             });
             padded.collect::<Vec<_>>().join(GAP).trim_end().to_owned() + "\n"
         };
-        let mut text = line(&|column| (column.heading.to_owned(), Style::new().bold()));
+        let mut text = line(&|column| (column.heading.clone(), Style::new().bold()));
         text.extend(self.rows().map(|row| line(&|column| column.cells[row].clone())));
         text
     }

@@ -1,0 +1,50 @@
+"""Steps under PyTorch's own profiler, with each module's calls marked."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from torch import nn
+from torch.profiler import ProfilerActivity, record_function
+from torch.profiler import profile as profiler
+
+from .channel import Message, time_steps
+from .torch_session import Session
+
+
+def profile(session: Session, request: Message) -> Message:
+    """The result is judged once the profiler has stopped, since that is no part of a step."""
+    numbers = itertools.count()
+
+    def step() -> Any:
+        with record_function(f"ProfilerStep#{next(numbers)}"):
+            return session.step()
+
+    activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if session.on_gpu else [])]
+    exactly = {"min_seconds": 0, "min_steps": request["steps"], "max_steps": request["steps"]}
+    recorder = profiler(activities=activities, record_shapes=True)
+    with marked_layers(session), session.program.mode(), recorder:
+        reply, result = time_steps(exactly, step)
+    recorder.export_chrome_trace(request["out"])
+    return session.judged(reply, result)
+
+
+@contextmanager
+def marked_layers(session: Session) -> Iterator[None]:
+    """Hooks would split a compiled graph, so compiled code has no layers."""
+    modules = [] if session.program.compiles else list(session.model.named_modules())[1:]
+    names = {module: f"layer:{session.program.name_of(path)}" for path, module in modules}
+    spans: list[record_function] = []
+
+    def begin(module: nn.Module, *_: Any) -> None:
+        spans.append(record_function(names[module]).__enter__())
+
+    def end(*_: Any) -> None:
+        spans.pop().__exit__(None, None, None)
+
+    with ExitStack() as hooks:
+        for module in names:
+            hooks.enter_context(module.register_forward_pre_hook(begin))
+            hooks.enter_context(module.register_forward_hook(end))
+        yield

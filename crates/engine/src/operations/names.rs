@@ -1,0 +1,66 @@
+//! The name and the class of a step.
+
+use fathomer_kernels::pointwise::Function;
+use fathomer_kernels::reduce::Reducer;
+use fathomer_model::{Method, Model};
+
+use super::Class;
+use crate::graph::Phase;
+use crate::plan::{Instruction, Role, Step, Work};
+
+/// Also gives the functions that are fused in it.
+pub(super) fn of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
+    let instructions = if let Work::Map(map) = &step.work { &map.instructions[..] } else { &[] };
+    let functions: Vec<Function> = instructions
+        .iter()
+        .filter_map(|it| {
+            if let Instruction::Apply { function, .. } = it { Some(*function) } else { None }
+        })
+        .collect();
+    let (name, class) = match (&step.work, step.account.role) {
+        (Work::Map(_), _) if functions.is_empty() => ("copy", Class::Movement),
+        _ if step.origin.phase == Phase::Update => (optimiser(model), Class::Optimiser),
+        (Work::Map(_), _) => {
+            let is_random =
+                functions.iter().any(|it| matches!(it, Function::Uniform | Function::Normal));
+            let layer =
+                step.origin.layer.map_or("pointwise".to_owned(), |id| model.node(id).layer.name());
+            // So that what is left of a convolution or a product is not taken for it.
+            let is_remnant = matches!(layer.as_str(), "conv2d" | "linear" | "mat_mul");
+            let layer = if is_remnant { layer + "_pointwise" } else { layer };
+            let name =
+                if step.origin.phase == Phase::Backward { layer + "_gradient" } else { layer };
+            let functions = functions.iter().map(|function| format!("{function:?}").to_lowercase());
+            return match is_random {
+                true => ("draw".to_owned(), Class::Random, functions.collect()),
+                false => (name, Class::Elementwise, functions.collect()),
+            };
+        }
+        (Work::Pack(_), Role::MatMul) => ("matmul_pack", Class::Matrix),
+        (Work::Pack(_), _) => ("conv_pack", Class::Convolution),
+        (_, Role::MatMul) => ("matmul", Class::Matrix),
+        (_, Role::Conv) => ("conv", Class::Convolution),
+        (_, Role::ConvInputGradient) => ("conv_input_gradient", Class::Convolution),
+        (_, Role::ConvFilterGradient) => ("conv_filter_gradient", Class::Convolution),
+        (Work::Reduce(reduce), _) if reduce.reducer == Reducer::Sum => ("sum", Class::Reduction),
+        (Work::MaxPool(_), _) => ("max_pool", Class::Reduction),
+        (Work::MaxPoolGradient(_), _) => ("max_pool_gradient", Class::Reduction),
+        (Work::Gather(_), _) => ("gather", Class::Movement),
+        (Work::ScatterAdd(_), _) => ("scatter_add", Class::Movement),
+        (Work::Alignments(_), _) => ("ctc_alignments", Class::Reduction),
+        _ => ("max", Class::Reduction),
+    };
+    (
+        name.to_owned(),
+        class,
+        functions.iter().map(|function| format!("{function:?}").to_lowercase()).collect(),
+    )
+}
+
+fn optimiser(model: &Model) -> &'static str {
+    match model.optimiser.as_ref().map(|optimiser| optimiser.method) {
+        Some(Method::Adam { .. }) => "adam",
+        Some(Method::RmsProp { .. }) => "rms_prop",
+        _ => "sgd",
+    }
+}

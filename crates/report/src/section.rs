@@ -1,0 +1,79 @@
+//! An analysis as words, a table and figures, which the terminal and the page each show their own way.
+
+use fathomer_analysis::similarity::Tree;
+use fathomer_results::Ceilings;
+
+#[derive(Default)]
+pub struct Section {
+    pub title: String,
+    pub sentences: Vec<String>,
+    pub figures: Vec<Figure>,
+    pub grid: Grid,
+}
+
+#[derive(Default)]
+pub struct Grid {
+    pub headings: Vec<String>,
+    /// How many of the first columns hold words rather than figures.
+    pub words: usize,
+    pub rows: Vec<Vec<String>>,
+    /// For a heat map: from 0 to 1, for each cell after the words.
+    pub shades: Vec<Vec<f64>>,
+    /// The columns that a narrow terminal may leave out, least useful first.
+    pub dispensable: &'static [&'static str],
+}
+
+impl Grid {
+    pub fn new(words: &[&str], figures: impl IntoIterator<Item = impl ToString>) -> Self {
+        let figures = figures.into_iter().map(|heading| heading.to_string());
+        let headings = words.iter().map(|&word| word.to_owned()).chain(figures).collect();
+        Self { headings, words: words.len(), ..Self::default() }
+    }
+
+    pub fn with(self, rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+        Self { rows: rows.into_iter().collect(), ..self }
+    }
+}
+
+/// Each with its name.
+pub type Series<T> = Vec<(String, Vec<T>)>;
+
+pub enum Figure {
+    Lines {
+        title: &'static str,
+        x: Quantity,
+        y: Quantity,
+        series: Series<[f64; 2]>,
+    },
+    /// Milliseconds by class, then overhead. Bars are of equal length, or else to one scale.
+    Stacks {
+        bars: Series<f64>,
+        are_shares: bool,
+    },
+    Dendrogram {
+        tree: Tree,
+        names: Vec<String>,
+    },
+    Roofline {
+        ceilings: Ceilings,
+        series: Series<Mark>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quantity {
+    Types,
+    Threads,
+    /// Drawn with a line at nine tenths.
+    CumulativeShare,
+    Milliseconds,
+    Seconds,
+    Cores,
+    Mebibytes,
+}
+
+pub struct Mark {
+    pub name: String,
+    pub flops_per_byte: f64,
+    pub flops_per_s: f64,
+}
