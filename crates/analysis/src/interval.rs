@@ -20,7 +20,7 @@ pub fn t_interval_95(values: &[f64]) -> Option<Interval> {
 }
 
 /// The `t` for which Student's distribution has 95% of its mass within ±`t`.
-fn t_critical_95(degrees: usize) -> Option<f64> {
+pub(crate) fn t_critical_95(degrees: usize) -> Option<f64> {
     if degrees == 0 {
         return None;
     }

@@ -1,8 +1,8 @@
 //! One contender's raw samples, reduced to the figures that are shown.
 
-use fathomer_results::{Evaluation, Latency, Record, Round, Status, Timing, Turn};
+use fathomer_results::{Record, Round, Status, Timing, Turn};
 
-use crate::{median, quantile};
+use crate::median;
 
 /// Fills a record's headline fields from its sections. Call it before saving.
 ///
@@ -21,14 +21,7 @@ pub fn summarise(record: &mut Record) {
     record.checked_against = record.check.as_ref().map(|check| check.reference.clone());
 
     let is_ok = record.status == Status::Ok;
-    let training = record.training.as_ref().filter(|_| is_ok);
-    let inference = record.inference.as_ref().filter(|_| is_ok);
-    let last = training.and_then(|training| training.evaluations.last());
-    let scores = last.map(|last| &last.scores).or(inference.map(|inference| &inference.scores));
-    let is_timed = training.is_some_and(|training| !training.is_mixed());
-    record.seconds_to_target = at_target(record).filter(|_| is_timed).map(|at| at.seconds);
-    record.quality =
-        record.goal.as_ref().zip(scores).and_then(|(goal, scores)| goal.quality(scores));
+    crate::to_quality::summarise(record);
     let profile = record.profile.as_ref().filter(|_| is_ok);
     record.ops = profile.map(crate::profile::ops).unwrap_or_default();
     record.step_ms =
@@ -37,20 +30,6 @@ pub fn summarise(record: &mut Record) {
     record.flops_per_s = flops.zip(record.step_ms).map(|(flops, ms)| flops / ms * 1e3);
     record.ceiling_share =
         record.flops_per_s.zip(record.ceilings).map(|(rate, most)| rate / most.flops_per_s);
-    record.latency_ms = inference.and_then(|inference| latency(&inference.latency_ns));
-}
-
-/// The first evaluation that reached the target.
-pub fn at_target(record: &Record) -> Option<&Evaluation> {
-    let (goal, training) = record.goal.as_ref().zip(record.training.as_ref())?;
-    training.evaluations.iter().find(|evaluation| goal.is_met(&evaluation.scores))
-}
-
-fn latency(nanoseconds: &[u64]) -> Option<Latency> {
-    let all = || nanoseconds.iter().map(|&ns| ns as f64 / 1e6);
-    let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|fraction| quantile(all(), fraction));
-    let mean = all().sum::<f64>() / nanoseconds.len() as f64;
-    Some(Latency { mean, p50: p50?, p90: p90?, p99: p99? })
 }
 
 /// Each process counts once, however many steps it took.

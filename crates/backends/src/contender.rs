@@ -113,12 +113,14 @@ impl Contender {
             Launch::Python { module, package } => python::configure(&mut command, module, package),
             Launch::External => {}
         }
-        // Libraries size their pools as they load, before the framework's own API can be called.
-        for variable in THREAD_VARIABLES {
-            command.env(variable, threads.to_string());
-        }
+        limit_threads(&mut command, threads);
         command
     }
+}
+
+/// Libraries size their pools as they load, before a framework's own API can be called.
+pub(crate) fn limit_threads(command: &mut Command, threads: usize) {
+    command.envs(THREAD_VARIABLES.map(|variable| (variable, threads.to_string())));
 }
 
 /// Why one of these cannot be meant as a device, if one cannot.

@@ -9,6 +9,7 @@ mod host;
 mod install;
 pub mod native;
 mod options;
+mod program;
 pub mod protocol;
 mod python;
 mod scratch;
@@ -19,6 +20,7 @@ pub use contender::{Contender, tuning_variables, unknown_device, unknown_precisi
 pub use discovery::{BackendStatus, Backends, ContenderError};
 pub use host::Host;
 pub use install::InstallError;
+pub use program::{Heard, Program};
 pub use scratch::Scratch;
-pub use system::{Counters, Probe, celsius};
+pub use system::{Counters, Meters, Probe, celsius};
 pub use worker::{Fault, FaultKind, Limits, Worker};

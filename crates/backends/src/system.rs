@@ -1,10 +1,12 @@
 //! The one seam to the operating system: all that is special to Linux is in here.
 
+mod energy;
 mod group;
 mod probe;
 mod reaper;
 mod resources;
 
+pub use energy::Meters;
 pub(crate) use group::{Group, inherited_socket};
 pub use probe::{Counters, Probe, celsius};
 pub(crate) use reaper::Reaper;

@@ -20,6 +20,20 @@ pub enum Metric {
 }
 
 impl Metric {
+    pub const ALL: [Self; 11] = [
+        Self::Top1,
+        Self::Top5,
+        Self::Auc,
+        Self::Elbo,
+        Self::WordError,
+        Self::CharacterError,
+        Self::Bleu,
+        Self::F1,
+        Self::ExactMatch,
+        Self::Perplexity,
+        Self::Reward,
+    ];
+
     /// As records and JSON spell it.
     pub fn name(self) -> &'static str {
         match self {

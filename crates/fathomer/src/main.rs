@@ -10,7 +10,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{backends, data, export, infer, kernels, list, profile, report, run, train};
+use commands::{
+    backends, data, export, import, infer, kernels, list, profile, report, run, study, train,
+};
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
 /// same thing, and only then times them.
@@ -42,13 +44,17 @@ enum Command {
     Kernels(Box<kernels::Args>),
     /// Train on real data until the target is reached, with checkpoints
     Train(Box<train::Args>),
-    /// Measure quality and latency over a test set
+    /// Measure quality, latency and cost over a test set
     Infer(Box<infer::Args>),
+    /// Find which factors shorten the time to a target, and how they interact
+    Study(study::Args),
+    /// Add DAWNBench's entries and MLPerf's logs to the leaderboards
+    Import(import::Args),
     /// Fetch a dataset, or check what a folder holds
     Data(data::Args),
     /// Write a workload as a framework's source code, with weights
     Export(export::Args),
-    /// Write the HTML page for a folder of results
+    /// Write the HTML page for a folder of results, or export them
     Report(report::Args),
     /// Show which backends work here, or install one
     Backends(backends::Args),
@@ -69,6 +75,8 @@ fn main() -> ExitCode {
         Command::Kernels(args) => args.execute(),
         Command::Train(args) => args.execute(),
         Command::Infer(args) => args.execute(),
+        Command::Study(args) => args.execute(),
+        Command::Import(args) => args.execute(),
         Command::Data(args) => args.execute(),
         Command::Export(args) => args.execute(),
         Command::Report(args) => args.execute(),

@@ -73,6 +73,7 @@ impl SweepOptions {
             timeout: self.timeout,
             data: self.model.data(),
             results: self.results.folder,
+            ..Options::default()
         })
     }
 }
@@ -94,6 +95,18 @@ pub fn answer(sweep: &Sweep, records: &[Record]) -> Answer {
     with_page(sweep.store(), records, fathomer_report::summary(records, &terminal()))
 }
 
+/// For `train` and `infer`, with the boards on which they have rivals.
+pub fn ranked(store: &Store, records: &[Record]) -> Answer {
+    let all = store.load().map(|loaded| loaded.records).unwrap_or_default();
+    let mut text = fathomer_report::summary(records, &terminal());
+    if all.iter().filter(|record| record.goal.is_some()).count() > records.len() {
+        text += &fathomer_report::leaderboards(&all, records, &terminal());
+    }
+    let mut answer = with_page(store, records, text);
+    answer.json["seeds"] = json!(fathomer_report::spreads(records));
+    answer
+}
+
 /// For profiles and kernels, with `top` rows in each profile's own tables.
 pub fn analysed(store: &Store, records: &[Record], top: usize) -> Answer {
     let text = fathomer_report::summary(records, &terminal())
@@ -101,7 +114,7 @@ pub fn analysed(store: &Store, records: &[Record], top: usize) -> Answer {
     with_page(store, records, text)
 }
 
-fn with_page(store: &Store, records: &[Record], mut text: String) -> Answer {
+pub fn with_page(store: &Store, records: &[Record], mut text: String) -> Answer {
     let mut json = json!({
         "records": records,
         "comparisons": fathomer_analysis::comparisons(records),

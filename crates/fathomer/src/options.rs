@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use fathomer_exchange::Prices;
+pub use fathomer_measure::duration;
 use fathomer_results::Mode;
 use fathomer_zoo::Choices;
 
@@ -16,6 +17,28 @@ pub struct Results {
     /// The folder of records
     #[arg(long = "results", value_name = "DIR", default_value = "fathomer-results")]
     pub folder: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct PriceOptions {
+    /// What an hour of the machine costs, in US dollars
+    #[arg(long, value_name = "USD", value_parser = price, conflicts_with = "prices")]
+    price_per_hour: Option<Prices>,
+    /// A CSV file with the columns machine and price_per_hour
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+}
+
+impl PriceOptions {
+    pub fn read(self) -> Result<Prices, Failure> {
+        let file = self.prices.as_deref().map(Prices::read).transpose().map_err(Failure::input)?;
+        Ok(file.or(self.price_per_hour).unwrap_or_default())
+    }
+}
+
+fn price(text: &str) -> Result<Prices, &'static str> {
+    let number = text.trim_start_matches('$').parse().ok();
+    number.and_then(Prices::flat).ok_or("give US dollars an hour, such as 0.53")
 }
 
 const MAX_COMBINATIONS: usize = 1000;
@@ -105,6 +128,16 @@ pub fn mode() -> impl TypedValueParser<Value = Mode> {
     modes.map(|name| if name == "train" { Mode::Train } else { Mode::Infer })
 }
 
+pub fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let names = PossibleValuesParser::new(all.iter().map(|&value| name(value)));
+    names.map(move |typed| {
+        *all.iter().find(|&&value| name(value) == typed).expect("it is one of them")
+    })
+}
+
 pub fn flop_rate(text: &str) -> Result<f64, &'static str> {
     rate(text.trim_end_matches("FLOP/s").trim_end_matches("FLOPS"))
 }
@@ -124,30 +157,4 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     rate.ok()
         .filter(|rate| (1.0..1e30).contains(rate))
         .ok_or("give a rate such as 100T, 900G or 2.5e12")
-}
-
-/// A bare number counts seconds.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
-    let plain = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    plain
-        .or_else(|| humantime::parse_duration(text).ok())
-        .ok_or("give a time such as 500ms, 30s or 2m")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_people_and_records_write_them() {
-        for (text, milliseconds) in
-            [("30s", 30_000), ("30", 30_000), ("3.333s", 3333), ("500ms", 500), ("1m30s", 90_000)]
-        {
-            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
-        }
-        for text in ["", "s", "-1s", "nan", "inf", "1e99", "soon"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 }

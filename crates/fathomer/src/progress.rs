@@ -79,9 +79,13 @@ impl Progress for Display {
             Event::Task { index, of, task } => {
                 let title = format!("[{}/{of}] {} {}", index + 1, task.workload, task.mode);
                 if self.bar.is_hidden() {
+                    let batch = if task.batch > 0 {
+                        format!(", batch {}", task.batch)
+                    } else {
+                        String::new()
+                    };
                     self.say(&format!(
-                        "{title}, batch {}, {}",
-                        task.batch,
+                        "{title}{batch}, {}",
                         units::counted(task.threads, "thread")
                     ));
                 }
@@ -131,10 +135,15 @@ impl Progress for Display {
 }
 
 fn so_far(training: &Training) -> String {
-    format!("{} samples in {}", units::count(training.samples), units::duration(training.seconds))
+    match training.samples {
+        0 => units::duration(training.seconds),
+        samples => {
+            format!("{} samples in {}", units::count(samples), units::duration(training.seconds))
+        }
+    }
 }
 
-fn roughly(duration: Duration) -> String {
+pub fn roughly(duration: Duration) -> String {
     match duration.as_secs() {
         0..5 => "a few seconds".to_owned(),
         seconds @ 5..100 => format!("about {} seconds", seconds.next_multiple_of(5)),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use fathomer_data::{
     DataError, Dataset, Facts, Game, Shapes, Source, Split, has_room_for_a_dataset,
@@ -26,6 +27,7 @@ pub(crate) struct Wanted {
     pub limit: Option<usize>,
     /// The model's last layer may be of no use, as when only features are written.
     pub spares_head: bool,
+    pub may_fetch: bool,
 }
 
 impl Wanted {
@@ -35,7 +37,8 @@ impl Wanted {
     }
 
     pub fn by(experiment: Experiment) -> Self {
-        Self { experiment, limit: None, spares_head: experiment == Experiment::Train }
+        let may_fetch = matches!(experiment, Experiment::Train | Experiment::Infer);
+        Self { experiment, limit: None, spares_head: experiment == Experiment::Train, may_fetch }
     }
 }
 
@@ -51,6 +54,8 @@ pub(crate) struct Data {
     pub folder: Option<PathBuf>,
     /// Such as why batches are generated in spite of `--data`.
     pub warning: Option<String>,
+    /// The time that opening its files took, which MLPerf's clock includes.
+    pub read_seconds: f64,
 }
 
 #[derive(Clone)]
@@ -61,7 +66,15 @@ pub(crate) struct Part {
 
 impl Data {
     pub fn generated(source: Source) -> Self {
-        Self { source, shapes: Shapes::Fixed, main: None, test: None, folder: None, warning: None }
+        Self {
+            source,
+            shapes: Shapes::Fixed,
+            main: None,
+            test: None,
+            folder: None,
+            warning: None,
+            read_seconds: 0.0,
+        }
     }
 
     pub fn open(
@@ -75,7 +88,13 @@ impl Data {
         if is_timed && is_imitated && source != Source::Game(Game::Catch) {
             return Ok(Self::generated(source));
         }
-        let mut opener = Opener { source: source.clone(), options, progress, may_fetch: !is_timed };
+        let mut opener = Opener {
+            source: source.clone(),
+            options,
+            progress,
+            may_fetch: wanted.may_fetch,
+            read_seconds: 0.0,
+        };
         let part = |dataset: Dataset| {
             // A game's limit is on episodes, not on the transitions that serve the check.
             let dataset = match wanted.limit.filter(|_| !matches!(source, Source::Game(_))) {
@@ -103,6 +122,7 @@ impl Data {
             main: Some(part(main)),
             test: is_scored.then(|| opener.open(Split::Test)).transpose()?.map(part),
             warning,
+            read_seconds: opener.read_seconds,
             shapes: if is_timed { Shapes::Fixed } else { Shapes::Bucketed },
             folder: options.data.clone(),
             ..Self::generated(source)
@@ -154,6 +174,7 @@ struct Opener<'a> {
     options: &'a Options,
     progress: &'a mut dyn Progress,
     may_fetch: bool,
+    read_seconds: f64,
 }
 
 impl Opener<'_> {
@@ -204,14 +225,20 @@ impl Opener<'_> {
 
     /// A tokenizer is fetched only once the data is known to be there.
     fn read(&mut self, path: &Path, split: Split) -> Result<Dataset, PlanError> {
-        match Dataset::open(&self.source, path, split) {
+        match self.timed_read(path, split) {
             Err(DataError::NoTokenizer { repository }) => {
                 let file = self.tokenizer(repository)?;
                 self.source.tokens_mut().expect("the source asked for one").tokenizer = Some(file);
-                Ok(Dataset::open(&self.source, path, split)?)
+                Ok(self.timed_read(path, split)?)
             }
             outcome => Ok(outcome?),
         }
+    }
+
+    fn timed_read(&mut self, path: &Path, split: Split) -> Result<Dataset, DataError> {
+        let (clock, outcome) = (Instant::now(), Dataset::open(&self.source, path, split));
+        self.read_seconds += clock.elapsed().as_secs_f64();
+        outcome
     }
 
     /// The one that came with the weights, or else the workload's own.

@@ -37,6 +37,8 @@ pub enum PlanError {
     #[error("cannot resume from {}: {cause}", path.display())]
     Checkpoint { path: PathBuf, cause: String },
     #[error(transparent)]
+    Text(#[from] fathomer_exchange::FileError),
+    #[error(transparent)]
     Trace(#[from] fathomer_trace::TraceError),
     #[error(transparent)]
     Engine(#[from] fathomer_engine::EngineError),

@@ -1,5 +1,7 @@
 //! `fathomer infer`: check every contender, then score and time it over the test set.
 
+mod scenarios;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -10,6 +12,7 @@ use fathomer_results::{Experiment, Inference, Mode, Record, Task};
 use fathomer_tensor::NpyWriter;
 
 use crate::data::Wanted;
+use crate::energy::Energy;
 use crate::error::Halt;
 use crate::lineup::{Flags, Lineup};
 use crate::play::Tournament;
@@ -17,6 +20,7 @@ use crate::predict::{Judge, Scores, predict};
 use crate::session::Session;
 use crate::sweep::check_limit;
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
+pub use scenarios::{Scenario, Scenarios};
 
 const FEATURES: &str = "features";
 
@@ -26,6 +30,9 @@ pub struct Settings {
     pub limit: Option<usize>,
     /// A `.npy` file for each sample's features.
     pub features: Option<PathBuf>,
+    /// The quality that a cost and a rank require.
+    pub target: Target,
+    pub scenarios: Scenarios,
 }
 
 pub struct Plan {
@@ -42,8 +49,10 @@ impl Plan {
     ) -> Result<Self, PlanError> {
         check_limit(settings.limit)?;
         let spares_head = settings.features.is_some();
-        let wanted = Wanted { experiment: Experiment::Infer, limit: settings.limit, spares_head };
+        let wanted = Wanted { limit: settings.limit, spares_head, ..Wanted::by(Experiment::Infer) };
         let sweep = Sweep::new(options, wanted, &[Mode::Infer], backends, progress)?;
+        settings.scenarios.check(&sweep)?;
+        sweep.subjects.iter().try_for_each(|subject| settings.target.goal(subject).map(drop))?;
         if let Some(path) = &settings.features {
             sweep.require_one("--features")?;
             if path.extension().is_none_or(|extension| extension != "npy") {
@@ -60,8 +69,8 @@ impl Plan {
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
         self.sweep.each(progress, |_, subject, task, progress| {
             let case = subject.case(task, self.sweep.options.timeout)?;
-            let mut lineup = Lineup::new(&self.sweep, subject, &case, self.flags())?;
-            let goal = Target::Usual.goal(subject)?;
+            let mut lineup = Lineup::new(&self.sweep, subject, &case, self.flags(task))?;
+            let goal = self.settings.target.goal(subject)?;
             for record in &mut lineup.records {
                 record.goal = Some(goal.clone());
                 let untrained = "the weights are drawn from the seed, so the quality is that of \
@@ -71,23 +80,34 @@ impl Plan {
             lineup.check(&case, progress)?;
             lineup.in_turn(progress, |_, contender, record, progress| {
                 let session = &mut Session::start(&case, contender)?;
-                record.inference = Some(self.serve(session, subject, task, progress)?);
+                let mut energy = Energy::new(&task.device, Some(0.0));
+                let inference = record.inference.insert(self.serve(
+                    session,
+                    (subject, task),
+                    &mut energy,
+                    progress,
+                )?);
+                record.meters = energy.meters();
+                let warnings =
+                    self.settings.scenarios.run(session, (subject, task), inference, progress)?;
+                record.warnings.extend(warnings);
                 Ok(())
             })
         })
     }
 
-    fn flags(&self) -> Flags {
-        let Settings { limit, features } = &self.settings;
+    fn flags(&self, task: &Task) -> Flags {
+        let Settings { limit, features, target, scenarios } = &self.settings;
         let features = features.iter().map(|path| ("--features", path.display().to_string()));
-        limit.iter().map(|limit| ("--limit", limit.to_string())).chain(features).collect()
+        let limit = limit.iter().map(|limit| ("--limit", limit.to_string()));
+        limit.chain(features).chain(target.flag()).chain(scenarios.flags(task)).collect()
     }
 
     fn serve(
         &self,
         session: &mut Session<'_>,
-        subject: &Subject,
-        task: &Task,
+        (subject, task): (&Subject, &Task),
+        energy: &mut Energy,
         progress: &mut dyn Progress,
     ) -> Result<Inference, Halt> {
         let (samples, (scores, seconds)) = match subject.recipe.workload.goal.play {
@@ -97,10 +117,19 @@ impl Plan {
                     Tournament { data: &subject.data, play, episodes, batch: task.batch };
                 (episodes, tournament.hold(session, progress)?)
             }
-            None => (subject.data.dataset(0).items(), self.pass(session, subject, task, progress)?),
+            None => (
+                subject.data.dataset(0).items(),
+                self.pass(session, (subject, task), energy, progress)?,
+            ),
         };
-        let latency_ns = seconds.iter().map(|seconds| (seconds * 1e9).round() as u64).collect();
-        Ok(Inference { samples: samples as u64, scores, latency_ns })
+        let latency_ns = seconds.iter().copied().map(nanoseconds).collect();
+        Ok(Inference {
+            samples: samples as u64,
+            scores,
+            latency_ns,
+            joules: energy.total(),
+            ..Inference::default()
+        })
     }
 
     /// The scores, and the worker's seconds for each batch. Batches are made between the calls,
@@ -108,8 +137,8 @@ impl Plan {
     fn pass(
         &self,
         session: &mut Session<'_>,
-        subject: &Subject,
-        task: &Task,
+        (subject, task): (&Subject, &Task),
+        energy: &mut Energy,
         progress: &mut dyn Progress,
     ) -> Result<(Scores, Vec<f64>), Halt> {
         let (dataset, goal) = (subject.data.dataset(0), &subject.recipe.workload.goal);
@@ -130,7 +159,9 @@ impl Plan {
                 predict(session, goal, &batch, number)?;
             }
             let before = session.worker_seconds;
+            energy.skip();
             let outputs = predict(session, goal, &batch, number)?;
+            energy.count();
             seconds.push(session.worker_seconds - before);
             if let Some(judge) = &mut judge {
                 judge.add(session, &batch, &outputs)?;
@@ -146,6 +177,10 @@ impl Plan {
         features.map(NpyWriter::finish).transpose()?;
         Ok((scores, seconds))
     }
+}
+
+fn nanoseconds(seconds: f64) -> u64 {
+    (seconds * 1e9).round() as u64
 }
 
 fn feature_width(Subject { model, .. }: &Subject) -> Result<usize, PlanError> {

@@ -41,6 +41,9 @@ impl<'a> Lineup<'a> {
         });
         let data = subject.data.describe(&case.data_hash);
         let warnings: Vec<String> = crowded.into_iter().chain(subject.warnings()).collect();
+        let price = sweep.options.price(&sweep.machine, task).ok().flatten();
+        let priced = price.iter().map(|price| ("--price-per-hour", price.usd_per_hour.to_string()));
+        let flags: Flags = flags.into_iter().chain(priced).collect();
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
             name: Some(format!("{} on {backend}", task.workload)),
@@ -50,6 +53,7 @@ impl<'a> Lineup<'a> {
             lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
             warnings: warnings.clone(),
             ceilings,
+            price: price.clone(),
             ..Record::new(task.clone(), backend, sweep.machine.clone())
         };
         Ok(Self { sweep, case, records: sweep.contenders().enumerate().map(blank).collect() })

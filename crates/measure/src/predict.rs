@@ -10,6 +10,7 @@ use fathomer_zoo::{Goal, Views};
 
 use crate::Subject;
 use crate::error::Halt;
+use crate::goal::usual_goal;
 use crate::session::Session;
 
 /// By the name of each metric.
@@ -37,7 +38,7 @@ pub struct Judge<'a>(Scorer<'a>);
 
 impl<'a> Judge<'a> {
     pub fn new(dataset: &'a Dataset, subject: &Subject) -> Self {
-        Self(dataset.scorer(subject.usual_goal().0))
+        Self(dataset.scorer(usual_goal(&subject.recipe, &subject.data).0))
     }
 
     pub fn add(

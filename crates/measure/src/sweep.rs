@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use fathomer_backends::{Backends, Contender};
 use fathomer_data::DataError;
+use fathomer_exchange::Prices;
 use fathomer_games::GameError;
-use fathomer_results::{Ceilings, Experiment, Machine, Mode, Record, Status, Store, Task};
+use fathomer_results::{Ceilings, Experiment, Machine, Mode, Price, Record, Status, Store, Task};
 use fathomer_zoo::{Choices, Recipe};
 
 use crate::data::{Data, Wanted};
 use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
+pub use tasks::duration;
 use tasks::or;
-pub(crate) use tasks::{check_limit, check_time, recipes};
+pub(crate) use tasks::{check_limit, check_ranges, check_time, recipes, tasks};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
 #[derive(Clone, Debug, Default)]
@@ -44,9 +46,23 @@ pub struct Options {
     pub data: Option<PathBuf>,
     /// The store's folder.
     pub results: PathBuf,
+    pub prices: Prices,
 }
 
 impl Options {
+    /// Refuses prices that leave this machine out.
+    pub(crate) fn price(&self, machine: &Machine, task: &Task) -> Result<Option<Price>, PlanError> {
+        let price = self.prices.of(&machine.cpu, &task.device, task.threads);
+        if price.is_none() && self.prices.are_given() {
+            let cause = format!(
+                "no row is for `{}` with the device {} and {} threads; add one, or one for the machine *",
+                machine.cpu, task.device, task.threads
+            );
+            return Err(PlanError::option("--prices", cause));
+        }
+        Ok(price)
+    }
+
     /// Whether the workload was asked for itself, rather than through a suite.
     fn names(&self, recipe: &Recipe) -> bool {
         self.what.iter().any(|name| name == recipe.workload.name)
@@ -118,7 +134,10 @@ impl Sweep {
         let (machine, mut all, mut oversized) = (Machine::detect(), Vec::new(), Vec::new());
         let available = Machine::available_memory_bytes();
         for (index, (subject, item)) in subjects.iter().zip(&items).enumerate() {
-            for task in tasks::tasks(&subject.recipe, item.batch, &item.modes, &options, &machine) {
+            for task in
+                tasks(&tasks::outline(&subject.recipe), item.batch, &item.modes, &options, &machine)
+            {
+                options.price(&machine, &task)?;
                 match memory::require(subject, &task, wanted.experiment, available) {
                     Err(PlanError::Memory(reason)) if !options.names(&subject.recipe) => {
                         oversized.push((task, reason))

@@ -2,14 +2,16 @@
 
 mod feed;
 mod lookahead;
+pub mod program;
 mod start;
 mod trainer;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use fathomer_backends::Backends;
-use fathomer_results::{Experiment, Mode, Record, Task};
+use fathomer_results::{Clocks, Experiment, Mode, Record, Repeat, Task, Trial};
 pub use fathomer_zoo::Length;
 
 use crate::data::Wanted;
@@ -17,10 +19,31 @@ use crate::lineup::{Flags, Lineup};
 use crate::session::Session;
 use crate::sweep::{check_limit, prove_writable};
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
+pub(crate) use start::FOLDER as CHECKPOINTS;
 use start::Start;
 use trainer::Trainer;
 
 const MAX_SAMPLES: u64 = 1 << 50;
+const CLOCKS: [&str; 2] = [
+    "DAWNBench's: wall-clock time in steps and in making their batches, without set-up, evaluation and checkpoints",
+    "MLPerf's: reading the data, and then the wall clock from the first step to the end of the evaluation at the target, \
+    over all sittings",
+];
+
+fn clocks([training, mlperf]: [&str; 2]) -> Clocks {
+    Clocks {
+        seconds_to_target: training.to_owned(),
+        mlperf_seconds_to_target: Some(mlperf.to_owned()),
+    }
+}
+
+/// What ties a run to a study.
+#[derive(Clone, Debug)]
+pub struct Label {
+    pub trial: Trial,
+    pub repeat: Repeat,
+    pub warning: Option<String>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -36,6 +59,9 @@ pub struct Settings {
     /// The file to write; otherwise one in the results folder.
     pub checkpoint: Option<PathBuf>,
     pub resume: Option<Resume>,
+    /// In samples, in place of the recipe's interval.
+    pub evaluate_every: Option<u64>,
+    pub label: Option<Label>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +75,8 @@ pub struct Plan {
     settings: Settings,
     /// By task, and then by contender.
     starts: Vec<Vec<Start>>,
+    /// Tells this command's sets of seeds from any other's.
+    id: String,
 }
 
 impl Plan {
@@ -58,18 +86,7 @@ impl Plan {
         backends: &Backends,
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
-        settings.check()?;
-        for workload in fathomer_zoo::select(&options.what)? {
-            if workload.goal.play.is_some() && matches!(settings.length, Some(Length::Epochs(_))) {
-                return Err(PlanError::option("--epochs", "a game has none; give --samples"));
-            }
-            if workload.goal.play.is_some() && settings.limit.is_some() {
-                return Err(PlanError::option("--limit", "a game has no splits; give --samples"));
-            }
-        }
-        let wanted = Wanted { limit: settings.limit, ..Wanted::by(Experiment::Train) };
-        let sweep = Sweep::new(options, wanted, &[Mode::Train], backends, progress)?;
-        sweep.subjects.iter().try_for_each(|subject| settings.target.goal(subject).map(drop))?;
+        let sweep = settings.sweep(options, backends, progress)?;
         if settings.checkpoint.is_some() {
             sweep.require_one("--checkpoint")?;
         }
@@ -82,12 +99,15 @@ impl Plan {
                 |contender| Start::new(&sweep, &settings, (subject, task, contender), &mut taken);
             starts.push(sweep.contenders.iter().map(start).collect::<Result<Vec<_>, _>>()?);
         }
+        if settings.resume.is_some() && taken.is_empty() {
+            return Err(start::nothing_to_resume(&sweep));
+        }
         sweep.create_store()?;
         starts
             .iter()
             .flatten()
             .try_for_each(|start| prove_writable("--checkpoint", &start.checkpoint.path))?;
-        Ok(Self { sweep, settings, starts })
+        Ok(Self { sweep, settings, starts, id: fathomer_results::new_id() })
     }
 
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
@@ -100,6 +120,14 @@ impl Plan {
         })
     }
 
+    /// A contender's runs that differ only in their seed are scored together.
+    fn repeat(&self, task: &Task, position: usize) -> Option<Repeat> {
+        let is_twin = |other: &&Task| Task { seed: other.seed, ..task.clone() } == **other;
+        let first = self.sweep.tasks().position(|other| is_twin(&other))?;
+        let seeds: BTreeSet<_> = self.sweep.tasks().filter(is_twin).map(|twin| twin.seed).collect();
+        Repeat::of(format!("{}-{first}-{position}", self.id), seeds.len())
+    }
+
     fn train(
         &self,
         subject: &Subject,
@@ -110,8 +138,13 @@ impl Plan {
         let timeout = self.sweep.options.timeout;
         let (case, goal) = (subject.case(task, timeout)?, self.settings.target.goal(subject)?);
         let mut lineup = Lineup::new(&self.sweep, subject, &case, self.settings.flags(&starts[0]))?;
-        for (record, start) in lineup.records.iter_mut().zip(starts) {
-            record.goal = Some(goal.clone());
+        for (position, (record, start)) in lineup.records.iter_mut().zip(starts).enumerate() {
+            (record.goal, record.clocks) = (Some(goal.clone()), Some(clocks(CLOCKS)));
+            record.repeat = self.repeat(task, position);
+            if let Some(label) = self.settings.label.clone() {
+                (record.trial, record.repeat) = (Some(label.trial), Some(label.repeat));
+                record.warnings.extend(label.warning);
+            }
             if let Some(model) = &mut record.model {
                 model.weights_hash.clone_from(&start.checkpoint.about.weights_hash);
             }
@@ -125,8 +158,10 @@ impl Plan {
         lineup.in_turn(progress, |position, contender, record, progress| {
             let session = Session::start(&case, contender)?;
 
-            let mut trainer = Trainer::new(session, subject, &starts[position], &goal, progress)?;
-            let outcome = trainer.run(self.settings.max_time);
+            let start = &starts[position];
+            let mut trainer =
+                Trainer::new(session, subject, start, (&goal, &self.settings), progress)?;
+            let outcome = trainer.run();
             trainer.describe(record);
             outcome
         })
@@ -134,6 +169,38 @@ impl Plan {
 }
 
 impl Settings {
+    /// Refuses what cannot be trained, and writes nothing but what it fetches.
+    pub(crate) fn sweep(
+        &self,
+        options: Options,
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Sweep, PlanError> {
+        self.check()?;
+        for workload in fathomer_zoo::select(&options.what)? {
+            if workload.goal.play.is_some() && matches!(self.length, Some(Length::Epochs(_))) {
+                return Err(PlanError::option("--epochs", "a game has none; give --samples"));
+            }
+            if workload.goal.play.is_some() && self.limit.is_some() {
+                return Err(PlanError::option("--limit", "a game has no splits; give --samples"));
+            }
+        }
+        let wanted = Wanted { limit: self.limit, ..Wanted::by(Experiment::Train) };
+        let sweep = Sweep::new(options, wanted, &[Mode::Train], backends, progress)?;
+        sweep.subjects.iter().try_for_each(|subject| self.target.goal(subject).map(drop))?;
+        Ok(sweep)
+    }
+
+    /// In samples. A shortened run is evaluated as often as a whole one, unless scoring would
+    /// outweigh training.
+    pub(crate) fn evaluation_interval(&self, subject: &Subject, planned_samples: u64) -> u64 {
+        let (data, recipe) = (&subject.data, &subject.recipe.workload.goal);
+        let usual = recipe.length.samples(data.dataset(0).samples()) / recipe.evaluations;
+        let least =
+            data.test.as_ref().map_or(usual, |test| usual.min(test.dataset.samples() as u64));
+        self.evaluate_every.unwrap_or((planned_samples / recipe.evaluations).max(least).max(1))
+    }
+
     fn check(&self) -> Result<(), PlanError> {
         check_limit(self.limit)?;
         let is_positive = |value: f64, most: f64| value > 0.0 && value <= most;
@@ -143,6 +210,7 @@ impl Settings {
             _ if self.rate_factor.is_some_and(|factor| !is_positive(factor, 1e12)) => {
                 "--rate-factor"
             }
+            _ if self.evaluate_every == Some(0) => "--evaluate-every",
             _ if self.max_time.is_some_and(|time| time.is_zero()) => "--max-time",
             _ => return Ok(()),
         };
@@ -161,12 +229,8 @@ impl Settings {
                 .filter(|&it| it != 1.0)
                 .map(|it| ("--rate-factor", it.to_string())),
         );
-        flags.extend(match self.target {
-            Target::Usual => None,
-            Target::None => Some(("--target", "none".to_owned())),
-            Target::Value(value) => Some(("--target", value.to_string())),
-            Target::Percent(value) => Some(("--target", format!("{value}%"))),
-        });
+        flags.extend(self.target.flag());
+        flags.extend(self.evaluate_every.map(|samples| ("--evaluate-every", samples.to_string())));
         flags.extend(self.max_time.map(|time| ("--max-time", format!("{}s", time.as_secs_f64()))));
         flags.extend(self.limit.map(|limit| ("--limit", limit.to_string())));
         flags

@@ -160,6 +160,15 @@ impl Builder {
         self.add_entry(TRAIN, outputs, Some(loss.value), Vec::new());
     }
 
+    /// Changes the optimiser of a model that is otherwise finished.
+    pub fn change_optimiser(&self, change: impl FnOnce(&mut Optimiser)) {
+        let Draft { model, groups, .. } = &mut *self.draft.borrow_mut();
+        if let Some(optimiser) = &mut model.optimiser {
+            optimiser.groups.append(groups);
+            change(optimiser);
+        }
+    }
+
     /// An entry point that overwrites state, given as pairs of state and new value.
     pub fn assign(&self, name: &str, pairs: &[(Var<'_>, Var<'_>)]) {
         let mut assignments = Vec::new();

@@ -101,6 +101,8 @@ impl<'a> Contest<'a> {
             task.device.clone(),
             format!("seed {}", task.seed),
         ];
+        // A program does not tell its batch or its precision.
+        conditions.retain(|condition| !["", "batch 0"].contains(&condition.as_str()));
         conditions.extend(task.set.iter().map(|(key, value)| format!("{key}={value}")));
         conditions.extend(task.dims.iter().map(|(name, size)| format!("{name}={size}")));
         let data = self.first().record.data.as_ref().filter(|data| !data.generated);
@@ -207,6 +209,7 @@ impl<'a> Entry<'a> {
     pub fn check(&self) -> &'static str {
         match (&self.record.check, self.record.status) {
             (_, Status::Mismatch) => "mismatch",
+            (None, _) if self.record.self_reported => "self-reported",
             (None, _) => "not checked",
             (Some(check), _) if check.mismatch.is_some() => "mismatch",
             (Some(check), _) if check.self_checked => "self-checked",

@@ -12,6 +12,9 @@ pub const GENERATED_DATA_MEANING: &str =
 pub const SELF_CHECKED_MEANING: &str = "compared only with its own engine, optional passes off. \
     A fault in both shows only as another framework's mismatch.";
 
+pub const SELF_REPORTED_MEANING: &str =
+    "Fathomer did not compute the quality, or see which samples it was trained and scored on.";
+
 pub fn interval(speedup: &Speedup) -> String {
     format!("{} to {}", units::ratio(speedup.low), units::ratio(speedup.high))
 }

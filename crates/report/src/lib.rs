@@ -5,14 +5,20 @@
 mod contest;
 mod findings;
 mod html;
+pub mod leaderboard;
 mod profile;
 pub mod quality;
 mod roofline;
 mod section;
+mod seeds;
+mod serving;
+pub mod study;
+pub mod tables;
 mod terminal;
 mod text;
 pub mod units;
 
 pub use html::page;
-pub use terminal::{Align, Table, Terminal, analyses, summary};
+pub use seeds::spreads;
+pub use terminal::{Align, Table, Terminal, analyses, leaderboards, studies, summary};
 pub use text::{printable, printable_lines, shell_command};

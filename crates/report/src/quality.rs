@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fathomer_analysis::at_target;
+use fathomer_analysis::queries::fewest_for;
 use fathomer_results::{Goal, Latency, Record, Status, Stop};
 
 use crate::contest::{Entry, or_none};
@@ -83,9 +84,42 @@ impl Entry<'_> {
         or_none(self.ranked(self.record.seconds_to_target).map(units::duration))
     }
 
+    pub(crate) fn mlperf_time_to_target(&self) -> String {
+        or_none(self.ranked(self.record.mlperf_seconds_to_target).map(units::duration))
+    }
+
+    /// To the target, or of 10,000 items. Empty without a price.
+    pub(crate) fn cost(&self) -> String {
+        let usd = self.ranked(self.record.cost_usd.or(self.record.cost_per_10k_usd));
+        self.record.price.as_ref().map(|_| or_none(usd.map(units::dollars))).unwrap_or_default()
+    }
+
+    /// What a result at the target took besides time.
+    fn expense(&self) -> String {
+        let record = self.record;
+        let whole = record
+            .mlperf_seconds_to_target
+            .map(|it| format!(" With evaluation, it took {}.", units::duration(it)));
+        let cost = match (record.cost_usd, record.cost_per_10k_usd, &record.price) {
+            (Some(usd), ..) => format!(" It cost {}.", units::dollars(usd)),
+            (_, Some(usd), _) => format!(" 10,000 items cost {}.", units::dollars(usd)),
+            (.., Some(_)) if record.inference.is_some() => {
+                " A cost stands only at the required quality, which --target sets.".to_owned()
+            }
+            _ => String::new(),
+        };
+        let energy = match (record.joules_to_target, record.joules_per_item) {
+            (Some(joules), _) => units::joules(joules),
+            (_, Some(joules)) => units::joules(joules) + " an item",
+            _ => "not measured".to_owned(),
+        };
+        format!("{}{cost} Energy: {energy}.", whole.unwrap_or_default())
+    }
+
     /// Those trained on, or scored.
     pub(crate) fn samples(&self) -> String {
         let trained = self.record.training.as_ref().map(|training| training.samples);
+        let trained = trained.filter(|&samples| samples > 0 || self.record.outside.is_none());
         or_none(trained.or(self.record.inference.as_ref().map(|it| it.samples)).map(units::count))
     }
 
@@ -93,8 +127,8 @@ impl Entry<'_> {
         or_none(self.record.training.as_ref().map(|training| units::duration(training.seconds)))
     }
 
-    pub(crate) fn latency(&self, part: fn(Latency) -> f64) -> String {
-        or_none(self.ranked(self.record.latency_ms).map(part).map(units::milliseconds))
+    pub(crate) fn latency(&self, part: fn(Latency) -> Option<f64>) -> String {
+        or_none(self.ranked(self.record.latency_ms).and_then(part).map(units::milliseconds))
     }
 
     /// `reached` or `missed`, for a sound record that has a target and a score.
@@ -112,18 +146,24 @@ impl Entry<'_> {
         let Some(training) = &record.training else {
             let unit = if goal.metric == "reward" { "episodes" } else { "samples" };
             let what = scored.map_or("ran".to_owned(), |scores| format!("scores {scores}"));
-            let (median, tail) = (self.latency(|it| it.p50), self.latency(|it| it.p99));
+            let tail = match record.latency_ms.and_then(|latency| latency.p99) {
+                Some(ms) => format!(", and 1 in 100 over {}", units::milliseconds(ms)),
+                None => format!("; a 99th percentile takes {} batches", fewest_for(0.99)),
+            };
             return Some(format!(
-                "{label} {what} on {} {unit}. A batch of {} takes {median}, and 1 in 100 over {tail}.",
+                "{label} {what} on {} {unit}. A batch of {} takes {} on average{tail}.{}",
                 self.samples(),
-                record.task.batch
+                record.task.batch,
+                self.latency(|it| Some(it.mean)),
+                self.expense()
             ));
         };
-        let spent = |samples, seconds| {
-            format!("{} samples and {}", units::count(samples), units::duration(seconds))
+        let spent = |samples, seconds| match samples {
+            0 => units::duration(seconds),
+            _ => format!("{} samples and {}", units::count(samples), units::duration(seconds)),
         };
         if let Some((first, target)) = at_target(record).zip(target(goal)) {
-            if first.samples == 0 {
+            if first.samples == 0 && record.outside.is_none() {
                 let scores = scores(goal, &first.scores);
                 return Some(format!(
                     "{label} met {target} before any training, with {scores}. To train, give another --target."
@@ -132,7 +172,8 @@ impl Entry<'_> {
             let (spent, scores) =
                 (spent(first.samples, first.seconds), scores(goal, &first.scores));
             return Some(format!(
-                "{label} reached {target} after {spent} of training, with {scores}."
+                "{label} reached {target} after {spent} of training, with {scores}.{}",
+                self.expense()
             ));
         }
         let missed = target(goal).map_or(String::new(), |target| format!(", short of {target}"));

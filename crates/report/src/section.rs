@@ -1,5 +1,6 @@
 //! An analysis as words, a table and figures, which the terminal and the page each show their own way.
 
+use fathomer_analysis::effects::Ratio;
 use fathomer_analysis::similarity::Tree;
 use fathomer_results::Ceilings;
 
@@ -16,6 +17,8 @@ pub struct Grid {
     pub headings: Vec<String>,
     /// How many of the first columns hold words rather than figures.
     pub words: usize,
+    /// And how many of the last.
+    pub closing_words: usize,
     pub rows: Vec<Vec<String>>,
     /// For a heat map: from 0 to 1, for each cell after the words.
     pub shades: Vec<Vec<f64>>,
@@ -28,6 +31,10 @@ impl Grid {
         let figures = figures.into_iter().map(|heading| heading.to_string());
         let headings = words.iter().map(|&word| word.to_owned()).chain(figures).collect();
         Self { headings, words: words.len(), ..Self::default() }
+    }
+
+    pub fn has_words_in(&self, column: usize) -> bool {
+        column < self.words || column + self.closing_words >= self.headings.len()
     }
 
     pub fn with(self, rows: impl IntoIterator<Item = Vec<String>>) -> Self {
@@ -50,6 +57,12 @@ pub enum Figure {
         bars: Series<f64>,
         are_shares: bool,
     },
+    /// Speed-ups, each row with one of each series.
+    Ratios {
+        title: &'static str,
+        series: &'static [&'static str],
+        rows: Series<Option<Ratio>>,
+    },
     Dendrogram {
         tree: Tree,
         names: Vec<String>,
@@ -67,6 +80,7 @@ pub enum Quantity {
     /// Drawn with a line at nine tenths.
     CumulativeShare,
     Milliseconds,
+    QueriesASecond,
     Seconds,
     Cores,
     Mebibytes,

@@ -16,6 +16,22 @@ pub fn duration(time: f64) -> String {
     }
 }
 
+/// `10:50:22`, rounded up as DAWNBench's are.
+pub(crate) fn clock_time(seconds: f64) -> String {
+    // Hours in decimals are seldom quite a whole number of seconds.
+    let whole = ((seconds * 1e6).round() / 1e6).ceil() as u64;
+    format!("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60)
+}
+
+/// To the cent, unless that would leave under two digits.
+pub(crate) fn dollars(usd: f64) -> String {
+    if usd >= 0.1 { format!("${usd:.2}") } else { format!("${}", three_digits(usd)) }
+}
+
+pub(crate) fn joules(joules: f64) -> String {
+    scaled(joules * 1e3, 1000.0, &["mJ", "J", "kJ", "MJ"])
+}
+
 /// Of any sign.
 pub fn four_digits(value: f64) -> String {
     match value.abs() {

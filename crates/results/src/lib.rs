@@ -3,6 +3,7 @@
 //! The stored format is public and described in `docs/results.md`. This Rust API is internal.
 
 mod check;
+mod entry;
 mod float;
 mod inference;
 mod machine;
@@ -14,15 +15,16 @@ mod training;
 mod unknown;
 
 pub use check::{Check, Mismatch, TensorCheck};
-pub use inference::{Inference, Latency};
+pub use entry::{Factor, Origin, Outside, Price, Repeat, Trial};
+pub use inference::{Inference, Latency, Load, Offline, Server};
 pub use machine::Machine;
 pub use profile::{
     Ceilings, Class, Method, Op, Phase, Profile, Projection, Row, Site, Usage, Work,
 };
 pub use record::{
     DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task,
-    new_id,
+    new_id, now,
 };
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
 pub use timing::{Round, Timing, Turn};
-pub use training::{Evaluation, Loss, Sitting, Stop, Training};
+pub use training::{Clocks, Evaluation, Loss, Sitting, Stop, Training};

@@ -6,7 +6,10 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ceilings, Check, Inference, Latency, Machine, Op, Profile, Timing, Training};
+use crate::{
+    Ceilings, Check, Clocks, Inference, Latency, Machine, Op, Origin, Outside, Price, Profile,
+    Repeat, Timing, Training, Trial,
+};
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
 pub const FORMAT: u32 = 1;
@@ -14,6 +17,11 @@ pub const FORMAT: u32 = 1;
 /// A random identifier that no other machine will draw.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
+}
+
+/// As a record's `created`.
+pub fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
 }
 
 /// Everything known about one contender on one task. Start from [`Record::new`].
@@ -52,6 +60,16 @@ pub struct Record {
     pub seconds_to_target: Option<f64>,
     pub cost_usd: Option<f64>,
     pub latency_ms: Option<Latency>,
+    pub mlperf_seconds_to_target: Option<f64>,
+    pub samples_to_target: Option<u64>,
+    pub joules_to_target: Option<f64>,
+    pub cost_per_10k_usd: Option<f64>,
+    pub joules_per_item: Option<f64>,
+    pub single_stream_p90_ms: Option<f64>,
+    pub offline_samples_per_s: Option<f64>,
+    pub server_queries_per_s: Option<f64>,
+    #[serde(default)]
+    pub self_reported: bool,
     /// By falling time.
     #[serde(default)]
     pub ops: Vec<Op>,
@@ -86,6 +104,14 @@ pub struct Record {
     pub profile: Option<Profile>,
     /// Measured on the task's threads, beside it.
     pub ceilings: Option<Ceilings>,
+    pub clocks: Option<Clocks>,
+    pub price: Option<Price>,
+    /// The meters whose readings make up its energy.
+    #[serde(default)]
+    pub meters: Vec<String>,
+    pub outside: Option<Outside>,
+    pub repeat: Option<Repeat>,
+    pub trial: Option<Trial>,
 }
 
 impl Record {
@@ -95,7 +121,7 @@ impl Record {
             format: FORMAT,
             id: new_id(),
             experiment: Experiment::Run,
-            created: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            created: now(),
             fathomer_version: env!("CARGO_PKG_VERSION").to_owned(),
             task,
             backend: backend.into(),
@@ -113,6 +139,15 @@ impl Record {
             seconds_to_target: None,
             cost_usd: None,
             latency_ms: None,
+            mlperf_seconds_to_target: None,
+            samples_to_target: None,
+            joules_to_target: None,
+            cost_per_10k_usd: None,
+            joules_per_item: None,
+            single_stream_p90_ms: None,
+            offline_samples_per_s: None,
+            server_queries_per_s: None,
+            self_reported: false,
             ops: Vec::new(),
             flops_per_s: None,
             ceiling_share: None,
@@ -132,7 +167,31 @@ impl Record {
             inference: None,
             profile: None,
             ceilings: None,
+            clocks: None,
+            price: None,
+            meters: Vec::new(),
+            outside: None,
+            repeat: None,
+            trial: None,
         }
+    }
+
+    pub fn origin(&self) -> Option<Origin> {
+        self.outside.as_ref().map(|outside| outside.origin)
+    }
+
+    /// Whether it was read from another suite's files, and so ran on no machine of ours.
+    pub fn is_imported(&self) -> bool {
+        matches!(self.origin(), Some(Origin::Dawnbench | Origin::Mlperf))
+    }
+
+    pub fn credit(&self, key: &str) -> Option<&str> {
+        self.outside.as_ref()?.credit.get(key).map(String::as_str)
+    }
+
+    /// What a price file is matched against.
+    pub fn hardware(&self) -> &str {
+        self.credit("hardware").unwrap_or(&self.machine.cpu)
     }
 
     /// The timing, if it may be ranked: only an `ok` record's may.
@@ -167,11 +226,15 @@ impl Goal {
         scores.get(&self.metric).copied()
     }
 
+    /// The score as a number that is greater when it is better.
+    pub fn merit(&self, quality: f64) -> f64 {
+        if self.higher_is_better { quality } else { -quality }
+    }
+
     /// False if there is no target.
     pub fn is_met(&self, scores: &BTreeMap<String, f64>) -> bool {
-        self.quality(scores).zip(self.target).is_some_and(|(quality, target)| {
-            if self.higher_is_better { quality >= target } else { quality <= target }
-        })
+        let known = self.quality(scores).zip(self.target);
+        known.is_some_and(|(quality, target)| self.merit(quality) >= self.merit(target))
     }
 }
 

@@ -17,6 +17,10 @@ pub struct Training {
     pub seconds: f64,
     /// The part of that which the worker spent computing, by its own clock.
     pub worker_seconds: f64,
+    /// MLPerf's clock, which does not stop for evaluation or checkpoints.
+    pub elapsed_seconds: Option<f64>,
+    /// Over `seconds`.
+    pub joules: Option<f64>,
     /// Absent after a fault.
     pub stop: Option<Stop>,
     pub sittings: Vec<Sitting>,
@@ -64,13 +68,26 @@ pub struct Loss {
     pub loss: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What each time to target counts, in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clocks {
+    pub seconds_to_target: String,
+    pub mlperf_seconds_to_target: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
+    /// Zero too where an outside result does not tell.
     pub samples: u64,
+    pub epoch: Option<f64>,
     /// Training time so far.
     pub seconds: f64,
     /// How long this evaluation took.
     pub evaluation_seconds: f64,
+    /// MLPerf's clock as it ended.
+    pub elapsed_seconds: Option<f64>,
+    /// Of training so far.
+    pub joules: Option<f64>,
     /// The record's metric and its companions, by name.
     pub scores: BTreeMap<String, f64>,
 }

@@ -24,6 +24,8 @@ pub enum Values {
     },
     /// The first is the default.
     Words(&'static [&'static str]),
+    WordsOrNone(&'static [&'static str]),
+    PositiveOrNone,
     /// An empty default stands for none.
     Text {
         default: &'static str,
@@ -71,6 +73,7 @@ impl Values {
         match self {
             Self::Number { default, .. } => default.to_string(),
             Self::Words(words) => words[0].to_owned(),
+            Self::WordsOrNone(_) | Self::PositiveOrNone => String::new(),
             Self::Text { default } => (*default).to_owned(),
         }
     }
@@ -84,7 +87,12 @@ impl Values {
                 .ok()
                 .filter(|number| range.contains(number))
                 .map(|n| n.to_string()),
-            Self::Words(words) => {
+            Self::WordsOrNone(_) | Self::PositiveOrNone if typed.is_empty() => Some(String::new()),
+            Self::PositiveOrNone => {
+                let number = typed.trim().parse::<f64>().ok();
+                number.filter(|number| (1e-12..=1e6).contains(number)).map(|it| it.to_string())
+            }
+            Self::Words(words) | Self::WordsOrNone(words) => {
                 Some(typed.trim().to_lowercase()).filter(|word| words.contains(&&**word))
             }
             Self::Text { .. } => Some(typed.to_owned()),
@@ -96,7 +104,8 @@ impl fmt::Display for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number { range, .. } => write!(f, "{} to {}", range.start(), range.end()),
-            Self::Words(words) => f.write_str(&words.join(" or ")),
+            Self::Words(words) | Self::WordsOrNone(words) => f.write_str(&words.join(" or ")),
+            Self::PositiveOrNone => f.write_str("a positive number"),
             Self::Text { .. } => f.write_str("text"),
         }
     }
@@ -131,7 +140,7 @@ impl Choices {
     pub fn validate(&self, workloads: &[&Workload]) -> Result<(), ZooError> {
         let settings = self.settings.keys().map(|key| (KnobKind::Setting, key));
         for (kind, key) in settings.chain(self.dims.keys().map(|key| (KnobKind::Dimension, key))) {
-            let knobs = workloads.iter().flat_map(|workload| workload.knobs);
+            let knobs = workloads.iter().flat_map(|workload| workload.all_knobs());
             let known: Vec<&str> =
                 knobs.filter(|knob| knob.kind == kind).map(|knob| knob.key).collect();
             if !known.contains(&key.as_str()) {

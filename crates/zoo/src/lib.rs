@@ -5,6 +5,7 @@
 mod goal;
 pub mod kernels;
 mod knob;
+mod optimiser;
 mod parts;
 mod schedule;
 pub mod specimens;
@@ -13,6 +14,7 @@ mod workloads;
 
 pub use goal::{Goal, Length, Lookahead, Play, Views};
 pub use knob::{Choices, Knob, KnobKind, Values};
+pub use optimiser::COMMON_KNOBS;
 pub use workload::{Pretrained, Recipe, Workload};
 pub use workloads::WORKLOADS;
 
@@ -57,7 +59,8 @@ pub fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Workload>, ZooEr
     Ok(chosen)
 }
 
-fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+/// `did you mean …?`, if one is near.
+pub fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
     let scored = known.map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
     let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (score > 0.75).then(|| format!("did you mean `{name}`?"))

@@ -6,7 +6,7 @@ use fathomer_data::{DataError, Dataset, Facts, Source};
 use fathomer_model::{BATCH, Builder, Dims, Model, ModelError};
 use fathomer_tensor::Tensors;
 
-use crate::{Choices, Goal, Knob, KnobKind, ZooError};
+use crate::{COMMON_KNOBS, Choices, Goal, Knob, KnobKind, ZooError, optimiser};
 
 #[derive(Debug)]
 pub struct Workload {
@@ -45,8 +45,12 @@ pub struct Recipe {
 }
 
 impl Workload {
+    pub fn all_knobs(&self) -> impl Iterator<Item = &'static Knob> + use<> {
+        self.knobs.iter().chain(COMMON_KNOBS)
+    }
+
     pub fn recipe(&'static self, choices: &Choices) -> Result<Recipe, ZooError> {
-        let values = self.knobs.iter().map(|knob| {
+        let values = self.all_knobs().map(|knob| {
             let typed = choices.typed(knob).unwrap_or_else(|| knob.values.default_text());
             let value = knob.values.accept(&typed).ok_or_else(|| ZooError::BadValue {
                 workload: self.name,
@@ -75,6 +79,7 @@ impl Recipe {
     pub fn model(&self, facts: Facts) -> Result<Model, ModelError> {
         let builder = Builder::new(self.workload.name);
         (self.workload.build)(&builder, self, facts);
+        builder.change_optimiser(|own| optimiser::change(own, self));
         builder.finish()
     }
 
@@ -104,6 +109,6 @@ impl Recipe {
     }
 
     fn keys(&self, kind: KnobKind) -> impl Iterator<Item = &'static str> {
-        self.workload.knobs.iter().filter(move |knob| knob.kind == kind).map(|knob| knob.key)
+        self.workload.all_knobs().filter(move |knob| knob.kind == kind).map(|knob| knob.key)
     }
 }

@@ -24,16 +24,24 @@ pub struct Group {
 }
 
 impl Group {
-    /// Starts `command` on `threads` CPUs, with `channel` open in it.
-    pub fn start(mut command: Command, channel: UnixStream, threads: usize) -> io::Result<Self> {
+    /// Starts `command` on `threads` CPUs, with any `channel` open in it.
+    pub fn start(
+        mut command: Command,
+        channel: Option<UnixStream>,
+        threads: usize,
+    ) -> io::Result<Self> {
         let cpus = cpu_set(threads)?;
         let mut reaper = Reaper::of_group()?;
-        command.process_group(0).env(CHANNEL_VARIABLE, CHANNEL_FD.to_string());
+        command
+            .process_group(0)
+            .envs(channel.as_ref().map(|_| (CHANNEL_VARIABLE, CHANNEL_FD.to_string())));
         // SAFETY: between fork and exec the closure only makes system calls, on values it owns.
         unsafe {
             command.pre_exec(move || {
-                checked(libc::dup2(channel.as_raw_fd(), CHANNEL_FD))?;
-                checked(libc::fcntl(CHANNEL_FD, libc::F_SETFD, 0))?;
+                if let Some(channel) = &channel {
+                    checked(libc::dup2(channel.as_raw_fd(), CHANNEL_FD))?;
+                    checked(libc::fcntl(CHANNEL_FD, libc::F_SETFD, 0))?;
+                }
                 checked(libc::sched_setaffinity(0, mem::size_of_val(&cpus), &cpus))
             });
         }
@@ -64,6 +72,15 @@ impl Group {
 
     pub fn resume(&self) -> io::Result<()> {
         self.signal(libc::SIGCONT)
+    }
+
+    pub fn ask_to_end(&self) -> io::Result<()> {
+        self.signal(libc::SIGTERM)
+    }
+
+    /// Once it has been ended.
+    pub fn has_succeeded(&mut self) -> bool {
+        self.reaper.is_none() && self.leader.wait().is_ok_and(|status| status.success())
     }
 
     /// How long the leader's threads have been ready to run without a CPU.

@@ -29,7 +29,12 @@ impl Link {
         let (reader, writer) = io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let log = Log::drain(reader)?;
-        Ok(Self { group: Group::start(command, theirs, threads)?, log, socket, unread: Vec::new() })
+        Ok(Self {
+            group: Group::start(command, Some(theirs), threads)?,
+            log,
+            socket,
+            unread: Vec::new(),
+        })
     }
 
     /// `phase` completes "the worker crashed while …".

@@ -1,5 +1,5 @@
 use fathomer_report::{Align, Table, units};
-use fathomer_zoo::{Choices, DEFAULT_SUITE, Knob, Values, WORKLOADS, Workload};
+use fathomer_zoo::{COMMON_KNOBS, Choices, DEFAULT_SUITE, Knob, Values, WORKLOADS, Workload};
 use serde_json::{Value, json};
 
 use crate::output::{Answer, Failure, terminal};
@@ -43,7 +43,7 @@ fn describe((workload, parameters): (&Workload, &u64)) -> Value {
         "suites": workload.suites,
         "metric": workload.goal.metric.name(),
         "target": workload.goal.target,
-        "options": workload.knobs.iter().map(option).collect::<Vec<_>>(),
+        "options": workload.all_knobs().map(option).collect::<Vec<_>>(),
     })
 }
 
@@ -57,8 +57,11 @@ fn text(parameters: &[u64]) -> String {
         .column("model", Align::Left, all().map(|workload| workload.summary.to_owned()))
         .dispensable(&["batch", "model"]);
 
-    let knobs =
-        || all().flat_map(|workload| workload.knobs.iter().map(|knob| (workload.name, knob)));
+    let knobs = || {
+        let own =
+            all().flat_map(|workload| workload.knobs.iter().map(|knob| (workload.name, knob)));
+        COMMON_KNOBS.iter().map(|knob| ("any", knob)).chain(own)
+    };
     let usage =
         |knob: &Knob| format!("{} {}={}", knob.kind.flag(), knob.key, knob.values.default_text());
     let options = Table::default()

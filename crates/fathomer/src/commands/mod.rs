@@ -3,10 +3,12 @@
 pub mod backends;
 pub mod data;
 pub mod export;
+pub mod import;
 pub mod infer;
 pub mod kernels;
 pub mod list;
 pub mod profile;
 pub mod report;
 pub mod run;
+pub mod study;
 pub mod train;

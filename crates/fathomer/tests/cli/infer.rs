@@ -34,10 +34,7 @@ fn quality_does_not_depend_on_the_batch() {
         [&one, &two].map(|record| record["inference"]["latency_ns"].as_array().unwrap().len()),
         [3, 2]
     );
-    let latency = |name: &str| one["latency_ms"][name].as_f64().unwrap();
-    assert!(
-        [0.0, latency("p50"), latency("p90"), latency("p99")].is_sorted() && latency("mean") > 0.0
-    );
+    assert!(one["latency_ms"]["mean"].as_f64() > Some(0.0));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command line, driven as a user or a script drives it.
 
+mod accuracy;
 mod data;
 mod export;
 mod infer;
@@ -7,5 +8,6 @@ mod kernels;
 mod profile;
 mod run;
 mod sandbox;
+mod study;
 mod train;
 mod usage;

@@ -3,6 +3,7 @@
 //! Linked as `fathomer-backend-NAME`, this program is also the mock worker, so it has its own `main`.
 
 mod mock;
+mod queueing;
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -19,10 +20,12 @@ fn main() {
     if let Some((_, behaviour)) = program.rsplit_once("/fathomer-backend-") {
         return mock::serve(behaviour);
     }
-    let tests: [(&str, fn()); 8] = [
+    let tests: [(&str, fn()); 10] = [
         ("each_fault_is_one_record_and_the_sweep_goes_on", each_fault_is_one_record),
         ("a_backend_that_only_times_is_not_trained", a_backend_that_only_times_is_not_trained),
         ("without_a_profiler_layers_are_timed_alone", without_a_profiler_layers_are_timed_alone),
+        ("a_servers_percentiles_are_those_of_queueing_theory", queueing::percentiles),
+        ("the_server_finds_the_rate_that_queueing_theory_does", queueing::search),
         ("a_hang_times_out", a_hang_times_out),
         ("a_mismatch_is_never_timed", a_mismatch_is_never_timed),
         ("an_unwritable_folder_is_found_first", an_unwritable_folder_is_found_first),
@@ -56,6 +59,10 @@ impl Sandbox {
     }
 
     fn command(&self, words: &[&str], contenders: &[&str]) -> Command {
+        self.command_of_batch(words, contenders, "2")
+    }
+
+    fn command_of_batch(&self, words: &[&str], contenders: &[&str], batch: &str) -> Command {
         for name in contenders.iter().filter(|&&name| name != "native") {
             let link = self.path(&format!("fathomer-backend-{name}"));
             std::os::unix::fs::symlink(std::env::current_exe().unwrap(), link).unwrap();
@@ -63,7 +70,7 @@ impl Sandbox {
         let path = std::env::var_os("PATH").unwrap();
         let path = [self.0.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
         let mut command = Command::new(env!("CARGO_BIN_EXE_fathomer"));
-        command.args(words).args(["--batch", "2", "--threads", "1", "--json"]);
+        command.args(words).args(["--batch", batch, "--threads", "1", "--json"]);
         command.args(["--on", &contenders.join(","), "--results"]).arg(self.path("results"));
         command.env("PATH", std::env::join_paths(path).unwrap()).env_remove("FATHOMER_DATA");
         command.env("XDG_CACHE_HOME", self.path("cache"));

@@ -8,11 +8,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fathomer_backends::channel::{Channel, cpu_seconds};
-use fathomer_backends::protocol::{Hello, Job, Number, Reply, Request, Time, Timed};
+use fathomer_backends::protocol::{Called, Hello, Job, Number, Reply, Request, Time, Timed};
 use fathomer_backends::{Backends, Fault, Host, Limits, Worker};
 
 /// The folder where mocks leave notes for the test.
 pub const NOTES: &str = "MOCK_NOTES";
+
+/// What `steady` says that each call took.
+pub const SERVICE_MS: f64 = 0.2;
 
 const HANG: &str = "trap '' TERM HUP INT; exec sleep 600";
 
@@ -25,7 +28,8 @@ pub fn serve(behaviour: &str) {
     let host = Host { fathomer: env!("CARGO_BIN_EXE_fathomer").into(), ..Host::default() };
     let native = Backends::on(host).resolve("native").unwrap();
     let mut native = Worker::start(&native, Limits { threads: 1, timeout: None }).unwrap();
-    channel.send(&Reply::Hello(Hello { requests: Vec::new(), ..native.hello().clone() })).unwrap();
+    let requests = Vec::from_iter((behaviour == "steady").then(|| "call".to_owned()));
+    channel.send(&Reply::Hello(Hello { requests, ..native.hello().clone() })).unwrap();
 
     let socket = channel.as_fd().try_clone_to_owned().unwrap();
     let mut mock = Mock { behaviour, notes, socket, trains: false, requests: 0, round: 0 };
@@ -66,6 +70,9 @@ impl Mock<'_> {
                 Reply::Stepped { losses: native.steps(request)?.into_iter().map(Number).collect() }
             }
             Request::Time(request) => Reply::Timed(self.time(request)),
+            Request::Call(request) if self.behaviour == "steady" => {
+                Reply::Called(Called { seconds: SERVICE_MS / 1e3, ..native.call(request)? })
+            }
             undeclared => panic!("it was sent {undeclared:?}"),
         })
     }

@@ -36,9 +36,21 @@ pub fn recipes(
     Ok(recipes)
 }
 
+/// The part of a task that its recipe decides.
+pub fn outline(recipe: &Recipe) -> Task {
+    let mut dims = recipe.dims(0);
+    dims.remove(BATCH);
+    Task {
+        workload: recipe.workload.name.to_owned(),
+        set: recipe.settings(),
+        dims,
+        ..Task::default()
+    }
+}
+
 /// Every combination, the later options varying faster.
 pub fn tasks(
-    recipe: &Recipe,
+    outline: &Task,
     usual_batch: usize,
     modes: &[Mode],
     options: &Options,
@@ -52,11 +64,7 @@ pub fn tasks(
         };
         tasks.iter().flat_map(|task| values.iter().map(move |value| with(task, value))).collect()
     }
-    let mut dims = recipe.dims(0);
-    dims.remove(BATCH);
-    let workload = recipe.workload.name.to_owned();
-    let all = vec![Task { workload, set: recipe.settings(), dims, ..Task::default() }];
-    let all = sweep(all, or(&options.seeds, [0]), |t, v| t.seed = v);
+    let all = sweep(vec![outline.clone()], or(&options.seeds, [0]), |t, v| t.seed = v);
     let all = sweep(all, modes.to_vec(), |t, v| t.mode = v);
     let all = sweep(all, or(&options.batches, [usual_batch]), |t, v| t.batch = v);
     let all = sweep(all, or(&options.threads, [machine.default_threads()]), |t, v| t.threads = v);
@@ -104,5 +112,31 @@ pub fn check_limit(limit: Option<usize>) -> Result<(), PlanError> {
         Err(PlanError::option("--limit", "give a number above zero"))
     } else {
         Ok(())
+    }
+}
+
+/// A bare number counts seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let plain = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    plain
+        .or_else(|| humantime::parse_duration(text).ok())
+        .ok_or("give a time such as 500ms, 30s or 2m")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_and_records_write_them() {
+        for (text, milliseconds) in
+            [("30s", 30_000), ("30", 30_000), ("3.333s", 3333), ("500ms", 500), ("1m30s", 90_000)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_millis(milliseconds)), "{text}");
+        }
+        for text in ["", "s", "-1s", "nan", "inf", "1e99", "soon"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
     }
 }

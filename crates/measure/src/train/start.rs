@@ -1,6 +1,6 @@
 //! Where a contender's training begins, and where its checkpoints go.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fathomer_backends::Contender;
 use fathomer_results::{Sitting, Task, Training};
@@ -9,7 +9,7 @@ use super::{Resume, Settings};
 use crate::checkpoint::{About, Checkpoint, FORMAT};
 use crate::{PlanError, Subject, Sweep};
 
-const FOLDER: &str = "checkpoints";
+pub(crate) const FOLDER: &str = "checkpoints";
 
 pub(super) struct Start {
     /// The one to write, as it is before this sitting's first step.
@@ -39,11 +39,12 @@ impl Start {
                 id: fathomer_results::new_id(),
                 planned_samples: planned(subject.recipe.workload.goal.length),
                 rate_factor: 1.0,
+                elapsed_seconds: Some(subject.data.read_seconds),
                 ..Training::default()
             },
         };
         let folder = sweep.store.folder().join(FOLDER);
-        let resumed = resumed(settings, &folder, &about, taken)?;
+        let resumed = resumed(settings, sweep, &about, taken)?;
         if let Some(old) = &resumed {
             old.about.difference(&about).map_or(Ok(()), |cause| Err(old.refusal(cause)))?;
             old.load(&subject.model)?;
@@ -83,7 +84,7 @@ impl Start {
 
 fn resumed(
     settings: &Settings,
-    folder: &Path,
+    sweep: &Sweep,
     run: &About,
     taken: &[PathBuf],
 ) -> Result<Option<Checkpoint>, PlanError> {
@@ -93,14 +94,29 @@ fn resumed(
             let cause = "none has been written yet; start without --resume".to_owned();
             Err(PlanError::Checkpoint { path: path.clone(), cause })
         }
-        (Some(Resume::File(path)), _) | (Some(Resume::Latest), Some(path)) => Checkpoint::open(path).map(Some),
-        (Some(Resume::Latest), None) => Checkpoint::latest(folder, run, taken).map(Some).ok_or_else(|| {
-            let cause = format!(
-                "it has no checkpoint of {} on {} with these options and this data; repeat the first \
-                 command with --resume, or give --resume FILE",
-                run.task.workload, run.backend
-            );
-            PlanError::Checkpoint { path: folder.to_owned(), cause }
-        }),
+        (Some(Resume::File(path)), _) | (Some(Resume::Latest), Some(path)) => {
+            Checkpoint::open(path).map(Some)
+        }
+        (Some(Resume::Latest), None) => {
+            match Checkpoint::latest(&sweep.store.folder().join(FOLDER), run, taken) {
+                // Of several seeds, some may not have begun.
+                None if sweep.options.seeds.len() <= 1 => {
+                    Err(absence(sweep, &run.task.workload, &run.backend))
+                }
+                latest => Ok(latest),
+            }
+        }
     }
+}
+
+pub(super) fn nothing_to_resume(sweep: &Sweep) -> PlanError {
+    absence(sweep, &sweep.options.what.join(", "), &Vec::from_iter(sweep.contenders()).join(", "))
+}
+
+fn absence(sweep: &Sweep, workload: &str, backend: &str) -> PlanError {
+    let cause = format!(
+        "it has no checkpoint of {workload} on {backend} with these options and this data; repeat the first \
+         command with --resume, or give --resume FILE"
+    );
+    PlanError::Checkpoint { path: sweep.store.folder().join(FOLDER), cause }
 }

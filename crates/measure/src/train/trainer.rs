@@ -8,9 +8,10 @@ use fathomer_results::{Evaluation, Goal, Loss, Record, Stop, Training};
 use fathomer_tensor::Tensors;
 
 use super::feed::{Experience, Feed};
-use super::lookahead;
 use super::start::Start;
-use crate::checkpoint::{Checkpoint, Contents};
+use super::{Settings, lookahead};
+use crate::checkpoint::{About, Checkpoint, Contents};
+use crate::energy::Energy;
 use crate::error::Halt;
 use crate::play::Tournament;
 use crate::predict::{Judge, Scores, predict};
@@ -28,7 +29,11 @@ pub(super) struct Trainer<'a, 'p> {
     session: Session<'a>,
     subject: &'a Subject,
     goal: &'a Goal,
+    settings: &'a Settings,
     progress: &'p mut dyn Progress,
+    /// MLPerf's clock at an instant of this sitting.
+    origin: Option<(f64, Instant)>,
+    energy: Energy,
     /// Its description is kept up to date.
     checkpoint: Checkpoint,
     next_checkpoint: Instant,
@@ -43,7 +48,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
         mut session: Session<'a>,
         subject: &'a Subject,
         start: &Start,
-        goal: &'a Goal,
+        (goal, settings): (&'a Goal, &'a Settings),
         progress: &'p mut dyn Progress,
     ) -> Result<Self, Halt> {
         let slow = match &start.resumed {
@@ -66,7 +71,14 @@ impl<'a, 'p> Trainer<'a, 'p> {
         let (checkpoint, next_checkpoint) =
             (start.checkpoint.clone(), Instant::now() + CHECKPOINT_INTERVAL);
         let (losses, warnings) = Default::default();
+        let About { task, training, .. } = &checkpoint.about;
         Ok(Self {
+            settings,
+            origin: None,
+            energy: Energy::new(
+                &task.device,
+                if training.steps == 0 { Some(0.0) } else { training.joules },
+            ),
             session,
             subject,
             goal,
@@ -79,8 +91,9 @@ impl<'a, 'p> Trainer<'a, 'p> {
         })
     }
 
-    pub fn run(&mut self, max_time: Option<Duration>) -> Result<(), Halt> {
-        match self.train(max_time) {
+    pub fn run(&mut self) -> Result<(), Halt> {
+        self.origin = self.training().elapsed_seconds.map(|seconds| (seconds, Instant::now()));
+        match self.train(self.settings.max_time) {
             // A broken sample is no fault of the weights.
             Err(Halt::Sweep(error @ RunError::Data(_))) if self.training().steps > 0 => {
                 self.save().and(Err(Halt::Sweep(error)))
@@ -104,6 +117,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
         let mut feed = None;
         while !self.is_at_target() && self.done() < 1.0 && !(is_late() && feed.is_some()) {
             let before = self.evaluations_due();
+            self.energy.skip();
             let (clock, worked) = (Instant::now(), self.session.worker_seconds);
             if feed.is_none() {
                 feed = Some(
@@ -139,6 +153,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
             self.warnings.push(mixed.to_owned());
         }
         record.warnings.append(&mut self.warnings);
+        record.meters = self.energy.meters();
         record.training = Some(self.checkpoint.about.training);
     }
 
@@ -160,14 +175,9 @@ impl<'a, 'p> Trainer<'a, 'p> {
         self.last_evaluation().is_some_and(|last| self.goal.is_met(&last.scores))
     }
 
-    /// A shortened run is evaluated as often as a whole one, unless scoring would outweigh training.
     fn evaluations_due(&self) -> u64 {
-        let (data, recipe) = (&self.subject.data, &self.subject.recipe.workload.goal);
-        let usual = recipe.length.samples(data.dataset(0).samples()) / recipe.evaluations;
-        let least =
-            data.test.as_ref().map_or(usual, |test| usual.min(test.dataset.samples() as u64));
-        self.training().samples
-            / (self.training().planned_samples / recipe.evaluations).max(least).max(1)
+        let &Training { samples, planned_samples, .. } = self.training();
+        samples / self.settings.evaluation_interval(self.subject, planned_samples)
     }
 
     /// A game's warm-up ends at the deadline.
@@ -233,6 +243,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
         let training = &mut self.checkpoint.about.training;
         training.seconds += took.as_secs_f64();
         training.worker_seconds += worker_seconds;
+        training.joules = self.energy.count();
         self.losses.push(loss);
         if self.losses.len() as u64 >= training.steps / LOSS_POINT_SHARE {
             self.close_loss_point();
@@ -257,11 +268,20 @@ impl<'a, 'p> Trainer<'a, 'p> {
     fn evaluate(&mut self, threads: usize) -> Result<(), Halt> {
         let clock = Instant::now();
         let scores = self.score(threads)?;
+        self.read_clock();
         let (backend, training) = (self.session.backend, &mut self.checkpoint.about.training);
         self.progress.event(Event::Scored { backend, training, goal: self.goal, scores: &scores });
-        let (samples, seconds) = (training.samples, training.seconds);
+        let &mut Training { samples, seconds, elapsed_seconds, joules, .. } = training;
         let evaluation_seconds = clock.elapsed().as_secs_f64();
-        training.evaluations.push(Evaluation { samples, seconds, evaluation_seconds, scores });
+        training.evaluations.push(Evaluation {
+            samples,
+            epoch: None,
+            seconds,
+            evaluation_seconds,
+            elapsed_seconds,
+            joules,
+            scores,
+        });
         Ok(())
     }
 
@@ -287,9 +307,15 @@ impl<'a, 'p> Trainer<'a, 'p> {
         judge.finish(session)
     }
 
+    fn read_clock(&mut self) {
+        let now = self.origin.map(|(seconds, then)| seconds + then.elapsed().as_secs_f64());
+        self.checkpoint.about.training.elapsed_seconds = now;
+    }
+
     fn save(&mut self) -> Result<(), Halt> {
         let clock = Instant::now();
         self.close_loss_point();
+        self.read_clock();
         self.checkpoint.save(Contents { state: self.session.state()?, slow: self.slow.clone() })?;
         self.checkpoint.about.training.checkpoint =
             Some(self.checkpoint.path.display().to_string());

@@ -78,6 +78,17 @@ fn facts(record: &Record) -> Vec<(&str, String)> {
         facts.push(("sittings", training.sittings.len().to_string()));
         facts.extend(training.checkpoint.clone().map(|file| ("checkpoint", file)));
     }
+    if let Some(clocks) = &record.clocks {
+        facts.push(("time to target", clocks.seconds_to_target.clone()));
+        facts.extend(clocks.mlperf_seconds_to_target.clone().map(|rule| ("with evaluation", rule)));
+    }
+    facts.extend(
+        record
+            .price
+            .iter()
+            .map(|it| ("price", format!("${} an hour, from {}", it.usd_per_hour, it.source))),
+    );
+    facts.extend((!record.meters.is_empty()).then(|| ("energy meters", record.meters.join(", "))));
     facts.extend(record.machine.kernel.clone().map(|kernel| ("kernel", kernel)));
     facts.push(("made by", format!("Fathomer {}", record.fathomer_version)));
     facts.push(("record", record.id.clone()));

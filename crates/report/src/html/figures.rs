@@ -1,10 +1,11 @@
 //! The figures of analyses: curves, stacked bars, dendrograms and rooflines.
 
+use fathomer_analysis::effects::Ratio;
 use fathomer_analysis::similarity::Tree;
 use fathomer_results::{Ceilings, Class};
 use maud::{Markup, html};
 
-use super::charts::percent;
+use super::charts::{LogScale, percent};
 use super::curves::{Axis, Chart, Curve, Dot};
 use crate::section::{Figure, Mark, Quantity, Series};
 use crate::{printable, units};
@@ -17,16 +18,17 @@ pub fn draw(figure: &Figure) -> Markup {
     match figure {
         Figure::Lines { title, x, y, series } => lines(title, [*x, *y], series),
         Figure::Stacks { bars, are_shares } => stacks(bars, *are_shares),
+        Figure::Ratios { title, series, rows } => ratios(title, series, rows),
         Figure::Dendrogram { tree, names } => dendrogram(tree, names),
         Figure::Roofline { ceilings, series } => roofline(*ceilings, series),
     }
 }
 
-fn colour(index: usize) -> &'static str {
+pub fn colour(index: usize) -> &'static str {
     COLOURS[index % COLOURS.len()]
 }
 
-fn legend<'a>(names: impl Iterator<Item = (usize, &'a str)>) -> Markup {
+pub fn legend<'a>(names: impl Iterator<Item = (usize, &'a str)>) -> Markup {
     html! {
         p.legend { @for (index, name) in names.filter(|it| !it.1.is_empty()) { span { span.swatch.(colour(index)) {} (printable(name)) } } }
     }
@@ -41,6 +43,7 @@ fn axis(quantity: Quantity) -> Axis<'static> {
             Axis::FromZero { unit: 0.01, label: &|share| format!("{share}%") }
         }
         Quantity::Milliseconds => Axis::Logarithmic(&units::milliseconds),
+        Quantity::QueriesASecond => Axis::FromZero { unit: 1.0, label: &|rate| rate.to_string() },
         Quantity::Seconds => Axis::FromZero { unit: 1.0, label: &|seconds| format!("{seconds} s") },
         Quantity::Cores => Axis::FromZero { unit: 1.0, label: &|cores| cores.to_string() },
         Quantity::Mebibytes => Axis::FromZero { unit: 1.0, label: &|size| format!("{size} MiB") },
@@ -57,6 +60,7 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
         explanation: match x {
             Quantity::Types => "by the number of types",
             Quantity::Threads => "by threads; logarithmic",
+            Quantity::QueriesASecond => "by queries a second; logarithmic",
             _ => "by time",
         },
         curves: curves.collect(),
@@ -89,6 +93,37 @@ fn stacks(bars: &Series<f64>, are_shares: bool) -> Markup {
                 b { (amount(parts.iter().sum())) }
             }
             (legend(names.iter().copied().enumerate().filter(|it| is_present(it.0))))
+        }
+    }
+}
+
+fn ratios(title: &str, series: &[&str], rows: &Series<Option<Ratio>>) -> Markup {
+    let all = rows.iter().flat_map(|(_, ratios)| ratios.iter().flatten());
+    let ends = all.flat_map(|it| it.interval.unwrap_or([it.ratio; 2]));
+    let Some(scale) = LogScale::spanning(ends.chain([1.0])) else { return html! {} };
+    let (at, ticks) = (|ratio: f64| percent(scale.place(ratio)), scale.ticks());
+    html! {
+        figure {
+            figcaption { (title) " " small { "with 95% intervals; logarithmic. Right is quicker" } }
+            div.ratios {
+                @for (name, ratios) in rows {
+                    span { (printable(name)) }
+                    svg role="img" aria-label={ (title) " of " (printable(name)) } {
+                        @for &tick in &ticks { line.grid x1=(at(tick)) x2=(at(tick)) y2="100%" {} }
+                        line.unity x1=(at(1.0)) x2=(at(1.0)) y2="100%" {}
+                        @for (index, it) in ratios.iter().enumerate().filter_map(|(index, it)| Some((index, (*it)?))) {
+                            @let level = percent((index + 1) as f64 / (series.len() + 1) as f64);
+                            g.(colour(index)) {
+                                @if let Some([low, high]) = it.interval { line.span x1=(at(low)) x2=(at(high)) y1=(level) y2=(level) {} }
+                                circle cx=(at(it.ratio)) cy=(level) r="4.5" { title { (series[index]) ": " (units::ratio(it.ratio)) } }
+                            }
+                        }
+                    }
+                }
+                span {}
+                svg.ticks aria-hidden="true" { @for &tick in &ticks { text x=(at(tick)) y="14" { (tick) "×" } } }
+            }
+            (legend(series.iter().copied().enumerate()))
         }
     }
 }

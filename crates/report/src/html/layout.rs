@@ -20,6 +20,8 @@ pub struct Layout<'a> {
     pub sources: Vec<(&'a Record, &'a SourceFile)>,
     detailed: HashSet<&'a str>,
     colours: HashMap<&'a str, usize>,
+    /// By record.
+    anchors: HashMap<&'a str, String>,
 }
 
 pub struct MachineGroup<'a> {
@@ -60,7 +62,13 @@ impl<'a> Layout<'a> {
         runs.sort_by_key(|&(age, contest)| (age > 0, newest_first(contest)));
         let runs: Vec<&Contest> = runs.into_iter().map(|(_, &contest)| contest).collect();
 
+        let mut anchors = HashMap::new();
+        for series in machines.iter().flat_map(|group| &group.series) {
+            let entries = series.runs.iter().flat_map(|contest| &contest.entries);
+            anchors.extend(entries.map(|entry| (entry.record.id.as_str(), series.anchor.clone())));
+        }
         let mut layout = Self {
+            anchors,
             machines,
             sources: Vec::new(),
             detailed: HashSet::new(),
@@ -89,6 +97,10 @@ impl<'a> Layout<'a> {
 
     pub fn is_detailed(&self, contest: &Contest) -> bool {
         self.detailed.contains(contest.first().record.id.as_str())
+    }
+
+    pub fn anchor_of(&self, record: &Record) -> Option<&String> {
+        self.anchors.get(record.id.as_str())
     }
 
     pub fn source_index(&self, file: &SourceFile) -> Option<usize> {

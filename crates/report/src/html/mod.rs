@@ -1,5 +1,6 @@
 //! The report: one page with no script and nothing to fetch. `maud` escapes all text.
 
+mod boards;
 mod card;
 mod charts;
 mod curves;
@@ -12,18 +13,28 @@ mod samples;
 mod sections;
 
 use fathomer_analysis::SAME_WITHIN;
+use fathomer_analysis::effects::studies;
+use fathomer_analysis::leaderboard::{Board, boards};
 use fathomer_results::{Experiment, Record, Skipped};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::layout::{Layout, MachineGroup};
 use crate::contest::{Contest, machine_outline};
-use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING};
-use crate::{printable, printable_lines, profile, roofline, units};
+use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING, SELF_REPORTED_MEANING};
+use crate::study::Findings;
+use crate::{leaderboard, printable, printable_lines, profile, roofline, seeds, units};
+
+const MOST_BOARDS: usize = 30;
 
 /// The page for these records, naming the files that could not be read.
 pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
-    let contests = Contest::all(records);
-    let layout = Layout::new(&contests);
+    let mut contests = Contest::all(records);
+    contests.retain(|contest| !contest.first().record.is_imported());
+    let (layout, studies, mut boards) = (Layout::new(&contests), studies(records), boards(records));
+    let studies: Vec<_> = studies.iter().map(Findings::of).collect();
+    boards.sort_by_key(|board| std::cmp::Reverse(board.standings.len()));
+    let (unshown, boards) =
+        (boards.len().saturating_sub(MOST_BOARDS), &boards[..boards.len().min(MOST_BOARDS)]);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -43,12 +54,21 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @if records.is_empty() {
                         p { "There are no records yet. " code { "fathomer run" } " makes some." }
                     }
-                    @for group in &layout.machines {
-                        (machine_heading(group))
-                        (overview::findings(group))
+                    (headlines(&studies, boards))
+                    @for group in &layout.machines { (overview::findings(group)) }
+                    @if !studies.is_empty() { h2 { "Studies" } }
+                    @for (number, study) in studies.iter().enumerate() {
+                        article.card id={ "study-" (number) } {
+                            h4 { (study.title()) }
+                            @for section in &study.sections() { (sections::part(section)) }
+                        }
                     }
+                    @if !boards.is_empty() { h2 { "Leaderboards" } }
+                    @for (number, board) in boards.iter().enumerate() { (boards::card(board, number, &layout)) }
+                    @if unshown > 0 { p.aside { (units::counted(unshown, "smaller board")) " are left to the CSV export." } }
+                    @if let Some(section) = &seeds::section(records) { (sections::card(section)) }
                     (analyses(&layout))
-                    @if !records.is_empty() { h2 { "Evidence" } }
+                    @if !contests.is_empty() { h2 { "Evidence" } }
                     @for group in &layout.machines {
                         @if layout.machines.len() > 1 { (machine_heading(group)) }
                         (card::all(group, &layout))
@@ -60,6 +80,33 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
         }
     };
     page.into_string()
+}
+
+/// Those of all machines together.
+fn headlines(studies: &[Findings], boards: &[Board]) -> Markup {
+    let of_studies = studies
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (format!("study-{at}"), it.title(), it.sentences().join(" ")));
+    let contested = boards
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.standings.len() > 1 || it.standings[0].runs.first().is_imported());
+    let of_boards = contested.map(|(at, it)| {
+        (
+            boards::anchor(at),
+            leaderboard::title(it),
+            leaderboard::sentence(it, &leaderboard::rows_of(it)),
+        )
+    });
+    let all: Vec<_> = of_studies.chain(of_boards).collect();
+    html! {
+        @if !all.is_empty() {
+            div.findings { @for (anchor, title, sentence) in all {
+                div.finding { div { a href={ "#" (anchor) } { (title) } p { (sentence) } } }
+            } }
+        }
+    }
 }
 
 fn masthead(records: &[Record], layout: &Layout) -> Markup {
@@ -170,7 +217,7 @@ fn method() -> Markup {
                 dd {
                     "Before timing, results are compared with a reference's from the same weights "
                     "and batch. A mismatch is never ranked. " i { "Self-checked" } " means "
-                    (SELF_CHECKED_MEANING)
+                    (SELF_CHECKED_MEANING) " " i { "Self-reported" } " means that " (SELF_REPORTED_MEANING)
                 }
             }
             div {
@@ -178,7 +225,8 @@ fn method() -> Markup {
                 dd {
                     "Training time on the wall clock, making batches included, up to the first "
                     "evaluation that reaches the target. Starting the framework, the check, "
-                    "evaluations and checkpoints are left out. It is one run, with no interval."
+                    "evaluations and checkpoints are left out. That is DAWNBench's clock; "
+                    i { "with evaluation" } " is MLPerf's, which adds those last two and reading the data."
                 }
             }
             div {
@@ -192,8 +240,8 @@ fn method() -> Markup {
                 dt { "Data and machines" }
                 dd {
                     i { "Generated data" } " means that " (GENERATED_DATA_MEANING)
-                    " Runs made at different times or on different machines are never ranked "
-                    "against each other."
+                    " Only leaderboards set runs of different times and machines beside each other, "
+                    "so the machines' noise is in their ranks."
                 }
             }
         }

@@ -17,15 +17,23 @@ pub fn findings(group: &MachineGroup) -> Markup {
     shown.retain(|(_, series)| {
         series.latest().experiment() != Experiment::Kernels || series.latest().has_failures()
     });
+    // So are a study's runs.
+    shown.retain(|(_, series)| {
+        series.latest().first().record.trial.is_none() || series.latest().has_failures()
+    });
     let all = shown.len();
     shown.sort_by_key(|(_, series)| newest_first(series.latest()));
     shown.truncate(SHOWN_SERIES);
     // What went wrong comes first.
     shown.sort_by_key(|&(place, series)| (!series.latest().has_failures(), place));
     let latest: Vec<_> = group.series.iter().map(Series::latest).collect();
+    if shown.is_empty() && roofline::sentences(&latest).is_empty() {
+        return html! {};
+    }
     let entries = shown.iter().flat_map(|(_, series)| &series.latest().entries);
     let axis = SpeedupAxis::spanning(entries.filter_map(|entry| entry.speedup));
     html! {
+        (super::machine_heading(group))
         div.findings.plotted[axis.is_some()] {
             @for (_, series) in &shown {
                 @for entry in &series.latest().entries {

@@ -6,8 +6,10 @@ use maud::{Markup, html};
 
 use super::curves::{Axis, Chart, Curve};
 use super::overview::outcome_badge;
+use super::sections;
 use crate::contest::Entry;
-use crate::{quality, units};
+use crate::section::Section;
+use crate::{quality, serving, units};
 
 /// Entries with their colours.
 type Entries<'a> = [(&'a Entry<'a>, &'a String)];
@@ -66,7 +68,12 @@ pub fn inference(entries: &Entries<'_>) -> Markup {
         level: None,
         has_dots: false,
     };
-    html! { (latency.draw()) (table(entries)) }
+    html! {
+        (latency.draw()) (table(entries))
+        @for (entry, section) in entries.iter().filter_map(|(entry, _)| Some((entry, serving::section(entry)?))) {
+            (sections::part(&Section { title: format!("{} on {}", section.title, entry.label), ..section }))
+        }
+    }
 }
 
 fn curves<'a>(entries: &Entries<'a>, points: impl Fn(&Record) -> Vec<[f64; 2]>) -> Vec<Curve<'a>> {
@@ -88,7 +95,7 @@ pub fn headings(experiment: Experiment) -> Markup {
     html! {
         th { "Quality" } th { "Target" } th { "Samples" }
         @if experiment == Experiment::Train {
-            th { "Time to target" } th { "Training time" }
+            th { "Time to target" } th { "With evaluation" } th { "Training time" }
         } @else {
             th { "Mean" } th { "p50" } th { "p90" } th { "p99" }
         }
@@ -100,9 +107,9 @@ pub fn cells(entry: &Entry) -> Markup {
     html! {
         td { (entry.quality()) } td { (entry.target()) } td { (entry.samples()) }
         @if entry.record.experiment == Experiment::Train {
-            td { (entry.time_to_target()) } td { (entry.training_time()) }
+            td { (entry.time_to_target()) } td { (entry.mlperf_time_to_target()) } td { (entry.training_time()) }
         } @else {
-            td { (entry.latency(|it| it.mean)) } td { (entry.latency(|it| it.p50)) }
+            td { (entry.latency(|it| Some(it.mean))) } td { (entry.latency(|it| it.p50)) }
             td { (entry.latency(|it| it.p90)) } td { (entry.latency(|it| it.p99)) }
         }
         td.words { (outcome_badge(entry)) } td.words { (entry.check()) }

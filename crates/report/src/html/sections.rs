@@ -45,9 +45,9 @@ fn table(grid: &Grid) -> Markup {
     };
     html! {
         div.scroll { table {
-            tr { @for &column in &columns { th.words[column < grid.words] { (printable(&grid.headings[column])) } } }
+            tr { @for &column in &columns { th.words[grid.has_words_in(column)] { (printable(&grid.headings[column])) } } }
             @for (at, row) in grid.rows.iter().enumerate() {
-                tr { @for &column in &columns { td.words[column < grid.words] style=[shade(at, column)] { (printable(&row[column])) } } }
+                tr { @for &column in &columns { td.words[grid.has_words_in(column)] style=[shade(at, column)] { (printable(&row[column])) } } }
             }
         } }
     }

@@ -5,7 +5,8 @@ mod sections;
 mod summary;
 mod table;
 
-pub use summary::{analyses, summary};
+pub(crate) use results::results_by_experiment;
+pub use summary::{analyses, leaderboards, studies, summary};
 pub use table::{Align, Table};
 
 use anstyle::Style;

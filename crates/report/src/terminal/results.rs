@@ -1,5 +1,7 @@
 //! The table of results, with each experiment's own columns.
 
+use std::collections::BTreeMap;
+
 use anstyle::{AnsiColor, Style};
 use fathomer_analysis::Verdict;
 use fathomer_analysis::profile::{accounted, heavy_types, operations_ms, overhead_ms};
@@ -7,7 +9,31 @@ use fathomer_results::{Experiment, Method, Profile};
 
 use super::{Align, Table};
 use crate::contest::{Contest, Entry};
+use crate::section::Section;
 use crate::{profile, units};
+
+/// One table for each machine and experiment. Kernels and imports have tables of their own.
+pub(crate) fn results_by_experiment(contests: &[Contest]) -> Vec<Section> {
+    let mut groups = BTreeMap::<_, Vec<&Contest>>::new();
+    for contest in contests
+        .iter()
+        .filter(|it| it.experiment() != Experiment::Kernels && !it.first().record.is_imported())
+    {
+        groups
+            .entry((&contest.first().record.machine.cpu, contest.experiment()))
+            .or_default()
+            .push(contest);
+    }
+    let section = |((cpu, experiment), own): ((&String, Experiment), Vec<&Contest>)| {
+        let conditions: Vec<_> = own.iter().map(|contest| contest.conditions()).collect();
+        let title = format!(
+            "{experiment:?} {}",
+            if cpu.is_empty() { "of traces".to_owned() } else { format!("on {cpu}") }
+        );
+        Section { title, grid: table(&own, &conditions).into_grid(), ..Section::default() }
+    };
+    groups.into_iter().map(section).collect()
+}
 
 pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Table {
     let entries = || contests.iter().flat_map(|contest| &contest.entries);
@@ -90,15 +116,18 @@ pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Tabl
             .column("quality", Align::Right, entries().map(Entry::quality))
             .column("target", Align::Right, entries().map(Entry::target))
             .column("to target", Align::Right, entries().map(Entry::time_to_target))
+            .column("with evaluation", Align::Right, entries().map(Entry::mlperf_time_to_target))
+            .column("cost", Align::Right, entries().map(Entry::cost))
             .column("samples", Align::Right, entries().map(Entry::samples))
             .column("trained", Align::Right, entries().map(Entry::training_time)),
         Experiment::Infer => table
             .column("quality", Align::Right, entries().map(Entry::quality))
             .column("target", Align::Right, entries().map(Entry::target))
-            .column("mean", Align::Right, entries().map(|entry| entry.latency(|it| it.mean)))
+            .column("mean", Align::Right, entries().map(|entry| entry.latency(|it| Some(it.mean))))
             .column("p50", Align::Right, entries().map(|entry| entry.latency(|it| it.p50)))
             .column("p90", Align::Right, entries().map(|entry| entry.latency(|it| it.p90)))
-            .column("p99", Align::Right, entries().map(|entry| entry.latency(|it| it.p99))),
+            .column("p99", Align::Right, entries().map(|entry| entry.latency(|it| it.p99)))
+            .column("cost of 10,000", Align::Right, entries().map(Entry::cost)),
     };
     let ratios = contests.iter().flat_map(|contest| {
         contest.entries.iter().enumerate().map(|(index, entry)| match entry.speedup {
@@ -122,6 +151,7 @@ pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Tabl
             "memory",
             "samples",
             "mean",
+            "with evaluation",
         ])
 }
 

@@ -12,7 +12,7 @@ pub(super) fn render(section: &Section, terminal: &Terminal) -> String {
     text.extend(section.sentences.iter().map(|sentence| terminal.paragraph("", sentence)));
     let (grid, mut table) = (&section.grid, Table::default());
     for (at, heading) in grid.headings.iter().enumerate() {
-        let align = if at < grid.words { Align::Left } else { Align::Right };
+        let align = if grid.has_words_in(at) { Align::Left } else { Align::Right };
         table = table.column(heading, align, grid.rows.iter().map(|row| row[at].clone()));
     }
     text += &table.dispensable(grid.dispensable).render(terminal);

@@ -1,16 +1,23 @@
 //! What a measuring command prints: the table, then what it means.
 
+use std::collections::HashSet;
+
 use anstyle::Style;
+use fathomer_analysis::leaderboard::{Board, boards};
 use fathomer_results::{Experiment, Record, Status};
 
 use super::results::table;
 use super::{Terminal, sections};
 use crate::contest::{Contest, distinctions, machine_outline};
-use crate::findings::{self, GENERATED_DATA, GENERATED_DATA_MEANING, SELF_CHECKED_MEANING};
+use crate::findings::{
+    self, GENERATED_DATA, GENERATED_DATA_MEANING, SELF_CHECKED_MEANING, SELF_REPORTED_MEANING,
+};
 use crate::section::Section;
-use crate::{printable, printable_lines, profile, roofline};
+use crate::study::Findings;
+use crate::{leaderboard, printable, printable_lines, profile, roofline, seeds, serving};
 
 const LOG_LINES: usize = 12;
+const BOARD_ROWS: usize = 10;
 
 /// The results of one command, which share a machine.
 pub fn summary(records: &[Record], terminal: &Terminal) -> String {
@@ -39,9 +46,64 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
 
     let mut blocks = vec![heading, results];
     let stories = contests.iter().zip(&distinctions).map(|(c, own)| story(c, own, terminal));
-    blocks.extend([stories.collect(), glossary(&contests, terminal)]);
+    blocks.push(stories.collect());
+    for (contest, own) in contests.iter().zip(&distinctions) {
+        for (entry, section) in
+            contest.entries.iter().filter_map(|it| Some((it, serving::section(it)?)))
+        {
+            let title = format!(
+                "{}: {} on {}",
+                section.title,
+                [&[contest.subject()], &own[..]].concat().join(", "),
+                entry.label
+            );
+            blocks.push(sections::render(&Section { title, ..section }, terminal));
+        }
+    }
+    blocks.extend(seeds::section(records).map(|section| sections::render(&section, terminal)));
+    blocks.push(glossary(&contests, terminal));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
+}
+
+/// The head of each board that has one of the `chosen` records.
+pub fn leaderboards(records: &[Record], chosen: &[Record], terminal: &Terminal) -> String {
+    let chosen: HashSet<_> = chosen.iter().map(|record| &record.id).collect();
+    let has_any = |board: &&Board| {
+        board.standings.iter().flat_map(|it| &it.runs.records).any(|it| chosen.contains(&it.id))
+    };
+    let render = |board| {
+        format!("\n{}", sections::render(&leaderboard::section(board, BOARD_ROWS), terminal))
+    };
+    boards(records).iter().filter(has_any).map(render).collect()
+}
+
+/// The findings of each study that these records are of, and any run's trouble.
+pub fn studies(records: &[Record], terminal: &Terminal) -> String {
+    let mut text = String::new();
+    for study in &fathomer_analysis::effects::studies(records) {
+        let findings = Findings::of(study);
+        text += &terminal.paint(Style::new().bold(), &terminal.paragraph("", &findings.title()));
+        text.extend(
+            findings.sentences().iter().map(|sentence| terminal.wrap("  ", "    ", sentence)),
+        );
+        text.extend(
+            findings
+                .sections()
+                .iter()
+                .map(|section| format!("\n{}", sections::render(section, terminal))),
+        );
+    }
+    for contest in Contest::all(records).iter().filter(|contest| contest.has_failures()) {
+        let record = contest.first().record;
+        let levels = record
+            .trial
+            .iter()
+            .map(|trial| trial.levels())
+            .chain([format!("seed {}", record.task.seed)]);
+        text += &format!("\n{}", story(contest, &Vec::from_iter(levels), terminal));
+    }
+    text
 }
 
 /// What follows the summary of profiles or kernels. Each profile's own tables have at most `top`
@@ -120,13 +182,14 @@ fn glossary(contests: &[&Contest], terminal: &Terminal) -> String {
     let with_check = |check: &'static str| {
         timed().filter(move |e| e.check() == check).map(|e| e.record.backend.as_str()).collect()
     };
-    let terms: [(&str, Vec<&str>, &str); 3] = [
+    let terms: [(&str, Vec<&str>, &str); 4] = [
         (
             GENERATED_DATA,
             generated.map(|contest| contest.task().workload.as_str()).collect(),
             GENERATED_DATA_MEANING,
         ),
         ("self-checked", with_check("self-checked"), SELF_CHECKED_MEANING),
+        ("self-reported", with_check("self-reported"), SELF_REPORTED_MEANING),
         ("not checked", with_check("not checked"), "there was nothing to compare it with."),
     ];
     let mut text = String::new();

@@ -5,6 +5,7 @@ use textwrap::core::display_width;
 
 use super::Terminal;
 use crate::printable;
+use crate::section::Grid;
 
 const GAP: &str = "  ";
 
@@ -79,6 +80,19 @@ impl Table {
             }
         }
         self.stacked(terminal)
+    }
+
+    /// With every column.
+    pub(super) fn into_grid(self) -> Grid {
+        let is_words = |column: &&Column| column.align == Align::Left;
+        let row =
+            |row: usize| self.columns.iter().map(|column| column.cells[row].0.clone()).collect();
+        Grid {
+            words: self.columns.iter().take_while(is_words).count(),
+            closing_words: self.columns.iter().rev().take_while(is_words).count(),
+            ..Grid::new(&[], self.columns.iter().map(|column| &column.heading))
+                .with(self.rows().map(row))
+        }
     }
 
     fn rows(&self) -> std::ops::Range<usize> {

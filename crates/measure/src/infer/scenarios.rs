@@ -1,0 +1,262 @@
+//! MLPerf's scenarios of inference: a single stream, a server under Poisson arrivals, and offline.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use fathomer_analysis::queries::{fewest_for, late_allowed, latency};
+use fathomer_data::PaddedBatch;
+use fathomer_results::{Inference, Load, Offline, Server, Task};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::Exp1;
+
+use super::nanoseconds;
+use crate::error::Halt;
+use crate::lineup::Flags;
+use crate::predict::predict;
+use crate::session::Session;
+use crate::sweep::check_time;
+use crate::{Event, PlanError, Progress, Subject, Sweep};
+
+const DURATION: Duration = Duration::from_secs(10);
+const OFFLINE_SAMPLES: usize = 24_576;
+/// What is kept in memory to draw queries from.
+const POOL_BATCHES: usize = 1024;
+const POOL_VALUES: usize = 1 << 26;
+const MAX_QUERIES: usize = 2_000_000;
+/// The share of queries that a server must answer within the bound.
+const ON_TIME: f64 = 0.99;
+/// The search is between these shares of the rate that would never let the worker rest.
+const LOADS: [f64; 2] = [0.05, 1.0];
+const HALVINGS: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scenario {
+    SingleStream,
+    Offline,
+    Server,
+}
+
+impl Scenario {
+    pub const ALL: [Self; 3] = [Self::SingleStream, Self::Offline, Self::Server];
+
+    pub fn name(self) -> &'static str {
+        ["single-stream", "offline", "server"][self as usize]
+    }
+
+    fn suits(self, task: &Task) -> bool {
+        self == Self::Offline || task.batch == 1
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scenarios {
+    pub chosen: Vec<Scenario>,
+    /// The least for each scenario, and for each rate that the server tries.
+    pub duration: Option<Duration>,
+    pub latency_bound: Option<Duration>,
+    /// In place of the server's search.
+    pub rate: Option<f64>,
+}
+
+impl Scenarios {
+    pub(super) fn check(&self, sweep: &Sweep) -> Result<(), PlanError> {
+        check_time("--duration", self.duration)?;
+        check_time("--latency-bound", self.latency_bound)?;
+        let is_aimed = self.latency_bound.is_some() || self.rate.is_some();
+        let has_game =
+            sweep.subjects.iter().any(|subject| subject.recipe.workload.goal.play.is_some());
+        let cause = match self.chosen.contains(&Scenario::Server) {
+            _ if has_game && !self.chosen.is_empty() => {
+                "a game has no test set to draw queries from; leave it out"
+            }
+            true if !is_aimed => "the server needs --latency-bound, such as 15ms, or a --rate",
+            false if is_aimed => {
+                "--latency-bound and --rate are the server's; add --scenario server"
+            }
+            _ if self.rate.is_some_and(|rate| !(0.01..=1e9).contains(&rate)) => {
+                "give a --rate of at least 0.01 queries a second"
+            }
+            _ if !self.chosen.iter().all(|it| sweep.tasks().any(|task| it.suits(task))) => {
+                "a query of a single stream or a server is one sample; add 1 to --batch"
+            }
+            _ => return Ok(()),
+        };
+        Err(PlanError::option("--scenario", cause))
+    }
+
+    fn of(&self, task: &Task) -> Vec<Scenario> {
+        Scenario::ALL.into_iter().filter(|it| self.chosen.contains(it) && it.suits(task)).collect()
+    }
+
+    pub(super) fn flags(&self, task: &Task) -> Flags {
+        let (chosen, time) = (self.of(task), |time: Duration| format!("{}s", time.as_secs_f64()));
+        let serves = chosen.contains(&Scenario::Server);
+        let flags = [
+            ("--scenario", Some(Vec::from_iter(chosen.iter().map(|it| it.name())).join(","))),
+            ("--duration", Some(time(self.duration.unwrap_or(DURATION)))),
+            ("--latency-bound", self.latency_bound.filter(|_| serves).map(time)),
+            ("--rate", self.rate.filter(|_| serves).map(|rate| rate.to_string())),
+        ];
+        flags
+            .into_iter()
+            .filter(|_| !chosen.is_empty())
+            .filter_map(|(flag, value)| Some((flag, value?)))
+            .collect()
+    }
+
+    /// Gives any warning.
+    pub(super) fn run(
+        &self,
+        session: &mut Session<'_>,
+        (subject, task): (&Subject, &Task),
+        inference: &mut Inference,
+        progress: &mut dyn Progress,
+    ) -> Result<Option<String>, Halt> {
+        if self.of(task).is_empty() {
+            return Ok(None);
+        }
+        let duration = self.duration.unwrap_or(DURATION);
+        let mut source = Source::new(session, subject, task)?;
+        for scenario in self.of(task) {
+            progress.event(Event::Note(&format!(
+                "{}: the scenario {}",
+                source.session.backend,
+                scenario.name()
+            )));
+            match scenario {
+                Scenario::SingleStream => {
+                    let queries = source.stream(duration, fewest_for(0.9))?;
+                    inference.single_stream_ns =
+                        Some(queries.iter().map(|it| nanoseconds(it.0)).collect());
+                }
+                Scenario::Offline => {
+                    let least = subject.data.dataset(0).samples().min(OFFLINE_SAMPLES);
+                    let batches = source.stream(duration, least)?;
+                    let (seconds, samples) = (
+                        batches.iter().map(|it| it.0).sum(),
+                        batches.iter().map(|it| it.1 as u64).sum(),
+                    );
+                    inference.offline = Some(Offline { samples, seconds });
+                }
+                Scenario::Server => inference.server = Some(self.serve(&mut source, progress)?),
+            }
+        }
+        let is_beyond = inference
+            .server
+            .as_ref()
+            .is_some_and(|it| it.bound_ms.is_some() && !it.loads.iter().any(|load| load.passed));
+        Ok(is_beyond
+            .then(|| "no rate that was tried kept 99% of queries within the bound".to_owned()))
+    }
+
+    fn serve(&self, source: &mut Source, progress: &mut dyn Progress) -> Result<Server, Halt> {
+        let (duration, bound) =
+            (self.duration.unwrap_or(DURATION), self.latency_bound.map(|it| it.as_secs_f64()));
+        let mut rates = [self.rate.unwrap_or(0.0); 2];
+        if self.rate.is_none() {
+            let queries = source.stream(duration / 10, fewest_for(0.9))?;
+            rates = LOADS.map(|load| {
+                load * queries.len() as f64 / queries.iter().map(|it| it.0).sum::<f64>()
+            });
+        }
+        let mut loads: Vec<Load> = Vec::new();
+        // The last try is of the least rate, if all others have failed.
+        for halvings_left in (0..=if self.rate.is_some() { 0 } else { HALVINGS }).rev() {
+            if halvings_left == 0 && loads.iter().any(|load| load.passed) {
+                break;
+            }
+            let rate =
+                if halvings_left == 0 { rates[0] } else { f64::midpoint(rates[0], rates[1]) };
+            let queries =
+                ((rate * duration.as_secs_f64()) as usize).clamp(fewest_for(ON_TIME), MAX_QUERIES);
+            let seconds = queries as f64 / rate;
+            progress.event(Event::Note(&format!(
+                "{queries} queries at {rate:.2} a second, for {seconds:.0} s"
+            )));
+            let load = source.load(rate, queries, bound, self.rate.is_none())?;
+            rates[usize::from(!load.passed)] = rate;
+            loads.push(load);
+        }
+        Ok(Server { bound_ms: bound.map(|seconds| seconds * 1e3), loads })
+    }
+}
+
+/// Sends batches that are drawn evenly, with replacement, from some of the test set.
+struct Source<'s, 'a> {
+    session: &'s mut Session<'a>,
+    subject: &'s Subject,
+    pool: Vec<PaddedBatch>,
+    random: ChaCha8Rng,
+    seed: u64,
+}
+
+impl<'s, 'a> Source<'s, 'a> {
+    /// Every shape has been run already, in scoring.
+    fn new(session: &'s mut Session<'a>, subject: &'s Subject, task: &Task) -> Result<Self, Halt> {
+        let (dataset, mut random) = (subject.data.dataset(0), ChaCha8Rng::seed_from_u64(task.seed));
+        let (of, mut taken, mut pool, mut values) =
+            (dataset.test_batches(task.batch), BTreeSet::new(), Vec::new(), 0);
+        while pool.len() < of.min(POOL_BATCHES) && values < POOL_VALUES {
+            let number = random.random_range(0..of);
+            if taken.insert(number) {
+                let batch = dataset.test_batch(task.batch, number)?;
+                values += batch.tensors.values().map(|tensor| tensor.len()).sum::<usize>();
+                pool.push(batch);
+            }
+        }
+        Ok(Self { session, subject, pool, random, seed: task.seed })
+    }
+
+    /// The worker's seconds, and the batch's real samples.
+    fn ask(&mut self) -> Result<(f64, usize), Halt> {
+        let (batch, before) =
+            (&self.pool[self.random.random_range(0..self.pool.len())], self.session.worker_seconds);
+        predict(self.session, &self.subject.recipe.workload.goal, batch, 0)?;
+        Ok((self.session.worker_seconds - before, batch.rows.len()))
+    }
+
+    /// One after another, for at least so long and so many samples.
+    fn stream(
+        &mut self,
+        duration: Duration,
+        least_samples: usize,
+    ) -> Result<Vec<(f64, usize)>, Halt> {
+        let (began, mut all, mut samples) = (Instant::now(), Vec::new(), 0);
+        while samples < least_samples || began.elapsed() < duration && all.len() < MAX_QUERIES {
+            all.push(self.ask()?);
+            samples += all[all.len() - 1].1;
+        }
+        Ok(all)
+    }
+
+    /// Arrivals keep to their schedule however late the answers are, and wait their turn. The queue
+    /// moves by the worker's own times, so that what the harness spends on a query is not charged.
+    fn load(
+        &mut self,
+        rate: f64,
+        queries: usize,
+        bound: Option<f64>,
+        may_give_up: bool,
+    ) -> Result<Load, Halt> {
+        let allowed = late_allowed(queries, ON_TIME).expect("a load has enough queries") as u64;
+        let (began, mut latencies) = (Instant::now(), Vec::with_capacity(queries));
+        // Every rate gets the same arrivals, stretched, so that luck does not steer the search.
+        let mut gaps = ChaCha8Rng::seed_from_u64(!self.seed);
+        let (mut arrival, mut answered, mut late) = (0.0, 0.0_f64, 0);
+        while latencies.len() < queries && !(may_give_up && late > allowed) {
+            arrival += gaps.sample::<f64, _>(Exp1) / rate;
+            std::thread::sleep(Duration::from_secs_f64(arrival).saturating_sub(began.elapsed()));
+            answered = answered.max(arrival) + self.ask()?.0;
+            late += u64::from(bound.is_some_and(|bound| answered - arrival > bound));
+            latencies.push(nanoseconds(answered - arrival));
+        }
+        Ok(Load {
+            queries_per_s: rate,
+            queries: latencies.len() as u64,
+            late,
+            passed: bound.is_some() && late <= allowed,
+            latency_ms: latency(&latencies).expect("a load has queries"),
+        })
+    }
+}
