@@ -32,6 +32,8 @@ pub struct Board<'a> {
     /// The hashed samples, if any entry has them, and else only their name.
     pub data: &'a DataInfo,
     pub goal: &'a Goal,
+    /// Its runs began from given weights.
+    pub is_fine_tuning: bool,
     /// By rank, and then the unranked.
     pub standings: Vec<Standing<'a>>,
 }
@@ -113,12 +115,20 @@ impl Measure {
     }
 }
 
-/// Whether it has the name and the sizes of a whole published dataset.
-pub fn is_whole(data: &DataInfo) -> bool {
-    PUBLISHED.iter().any(|&(name, training, test)| {
-        let sizes = (data.samples, data.test_samples);
-        name == data.name && (sizes == (Some(training), Some(test)) || sizes == (Some(test), None))
-    })
+/// That of the published dataset whose name and sizes it has, if any.
+pub fn published_name(data: &DataInfo) -> Option<&'static str> {
+    let is_whole =
+        |&&(name, training, test): &&(&str, u64, u64)| match (data.samples, data.test_samples) {
+            // Its name is its folder's, and a long passage makes several samples.
+            (Some(samples), Some(items)) if name == "squad" => {
+                data.name.to_lowercase().contains(name) && samples >= training && items == test
+            }
+            sizes => {
+                data.name == name
+                    && [(Some(training), Some(test)), (Some(test), None)].contains(&sizes)
+            }
+        };
+    PUBLISHED.iter().find(is_whole).map(|it| it.0)
 }
 
 /// Runs share a board only with the same samples, metric and target. One that only names a
@@ -135,22 +145,39 @@ pub fn boards(records: &[Record]) -> Vec<Board<'_>> {
     };
     let mut whole = BTreeMap::<_, BTreeSet<_>>::new();
     for record in records.iter().filter(competes) {
-        for data in record.data.iter().filter(|data| is_whole(data)) {
-            whole.entry((&data.name, record.experiment)).or_default().extend(hashes(data));
+        for (data, name) in
+            record.data.iter().filter_map(|data| Some((data, published_name(data)?)))
+        {
+            whole.entry((name, record.experiment)).or_default().extend(hashes(data));
         }
     }
     let mut boards = BTreeMap::new();
     for runs in gather(records.iter().filter(competes)) {
         let record = runs.first();
         let Some((data, goal)) = record.data.as_ref().zip(record.goal.as_ref()) else { continue };
-        let agreed = whole.get(&(&data.name, record.experiment)).filter(|all| all.len() == 1);
+        let agreed =
+            whole.get(&(data.name.as_str(), record.experiment)).filter(|all| all.len() == 1);
         let samples = hashes(data).or_else(|| agreed?.first().copied());
         for measure in Measure::all_of(record) {
-            let key = (&data.name, samples, measure, &goal.metric, goal.target.map(f64::to_bits));
+            let has_weights =
+                record.model.as_ref().is_some_and(|model| model.weights_hash.is_some());
+            let (is_fine_tuning, name) = (
+                has_weights && measure.is_of_training(),
+                Some(&data.name).filter(|_| samples.is_none()),
+            );
+            let key = (
+                name,
+                samples,
+                measure,
+                is_fine_tuning,
+                &goal.metric,
+                goal.target.map(f64::to_bits),
+            );
             let board = boards.entry(key).or_insert_with(|| Board {
                 measure,
                 data,
                 goal,
+                is_fine_tuning,
                 standings: Vec::new(),
             });
             if data.dataset_hash.is_some() {

@@ -27,7 +27,9 @@ pub fn latest<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<&'a Reco
     let mut records = Vec::from_iter(records);
     records.sort_by_key(|record| &record.created);
     let target = |record: &Record| record.goal.as_ref()?.target.map(f64::to_bits);
-    keep_last(&mut records, |it| Some((&it.training.as_ref()?.id, target(it))));
+    keep_last(&mut records, |it| {
+        it.training.as_ref().map(|training| (&training.id, training.is_mixed(), target(it)))
+    });
     keep_last(&mut records, |it| {
         Some((&it.repeat.as_ref().filter(|_| !it.is_imported())?.id, it.task.seed))
     });

@@ -6,10 +6,11 @@ use std::path::Path;
 use fathomer_results::{
     DataInfo, Evaluation, Goal, Inference, Mode, Origin, Outside, Price, Record, Stop, Training,
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::import::{blank, with_id};
+use crate::own::{KEY, Own};
 use crate::table::{Table, plain};
 use crate::{FileError, read_text};
 
@@ -29,14 +30,6 @@ const CREDIT: [(&str, &str); 8] = [
 ];
 
 type Json = Map<String, Value>;
-
-/// What our own entries add under `misc.fathomer`, as DAWNBench knows only three tasks.
-#[derive(Serialize, Deserialize)]
-pub struct Own {
-    pub record: String,
-    pub goal: Goal,
-    pub data: DataInfo,
-}
 
 /// A metric's heading, and what its values are multiplied by there.
 pub fn spelt(metric: &str) -> (&str, f64) {
@@ -86,7 +79,7 @@ fn entry(path: &Path, json: &Json) -> Result<Record, FileError> {
                 .ok_or_else(|| FileError::new(path, None, cause))
         }
     };
-    let own = json.get("misc").and_then(|misc| Own::deserialize(misc.get("fathomer")?).ok());
+    let own = json.get("misc").and_then(|misc| Own::deserialize(misc.get(KEY)?).ok());
     let (latency, table_path) = (number("latency")?, path.with_extension("tsv"));
     let table = match latency {
         Some(_) => None,
@@ -120,8 +113,9 @@ fn entry(path: &Path, json: &Json) -> Result<Record, FileError> {
         None => {
             let field = spelt(&goal.metric).0;
             let missing = || FileError::new(path, None, format!("it has no `{field}`; add it"));
+            let stated = number(field)?.ok_or_else(missing)?;
             let score =
-                fraction(&goal.metric, number(field)?.ok_or_else(missing)?, &mut record.warnings);
+                fraction(&goal.metric, stated, scale(&goal.metric, stated, &mut record.warnings));
             let score = score.ok_or_else(|| {
                 FileError::new(path, None, format!("`{field}` is out of range; mend it"))
             })?;
@@ -157,8 +151,9 @@ fn entry(path: &Path, json: &Json) -> Result<Record, FileError> {
         scaling_factor: None,
     });
     (record.goal, record.data) = (Some(goal), Some(data));
-    let record = with_id(record);
-    Ok(Record { id: own.map_or(record.id.clone(), |own| own.record), ..record })
+    let mut record = with_id(record);
+    own.into_iter().for_each(|own| own.restore(&mut record));
+    Ok(record)
 }
 
 /// By its folder, or else by the field that it has. ImageNet's have CIFAR-10's too.
@@ -174,15 +169,17 @@ fn task(path: &Path, has: impl Fn(&str) -> bool) -> Result<(Goal, DataInfo), Fil
     Ok((goal, DataInfo { name: plain(name), ..DataInfo::default() }))
 }
 
+/// What a file's values are multiplied by, given the best of them.
+fn scale(metric: &str, best: f64, warnings: &mut Vec<String>) -> f64 {
+    let is_per_cent = metric == "f1" && best > 1.0;
+    warnings
+        .extend(is_per_cent.then(|| "its F1 is over 1, so it is taken for per cent".to_owned()));
+    if is_per_cent { 100.0 } else { spelt(metric).1 }
+}
+
 /// `None` if the metric cannot have it.
-fn fraction(metric: &str, stated: f64, warnings: &mut Vec<String>) -> Option<f64> {
-    let (field, mut scale) = spelt(metric);
-    if metric == "f1" && stated > 1.0 {
-        scale = 100.0;
-        warnings.push("its F1 is over 1, so it is taken for per cent".to_owned());
-        warnings.dedup();
-    }
-    Some(stated / scale).filter(|score| field == metric || (0.0..=1.0).contains(score))
+fn fraction(metric: &str, stated: f64, scale: f64) -> Option<f64> {
+    Some(stated / scale).filter(|score| spelt(metric).0 == metric || (0.0..=1.0).contains(score))
 }
 
 fn training(table: &Table, goal: &Goal, warnings: &mut Vec<String>) -> Result<Training, FileError> {
@@ -192,10 +189,12 @@ fn training(table: &Table, goal: &Goal, warnings: &mut Vec<String>) -> Result<Tr
             table.refusal(&table.header, format!("it has no column `{name}`; add it"))
         })
     };
-    let (field, scale) = spelt(&goal.metric);
+    let field = spelt(&goal.metric).0;
     let (hours, quality, epochs) =
         (column("hours")?, column(field)?, table.column(&["epoch", "epochs"]));
-    let mut training = Training::default();
+    let best =
+        table.rows.iter().filter_map(|row| table.number(row, quality).ok()?).fold(0.0, f64::max);
+    let (scale, mut training) = (scale(&goal.metric, best, warnings), Training::default());
     for row in &table.rows {
         // Not every epoch need be scored.
         let Some(stated) = table.number(row, quality)? else { continue };
@@ -203,7 +202,7 @@ fn training(table: &Table, goal: &Goal, warnings: &mut Vec<String>) -> Result<Tr
         training.seconds = seconds.filter(|it| (training.seconds..1e12).contains(it)).ok_or_else(|| {
             table.refusal(row, "its `hours` are missing, or fewer than the row's before; give the total so far")
         })?;
-        let score = fraction(&goal.metric, stated, warnings);
+        let score = fraction(&goal.metric, stated, scale);
         let score = score
             .ok_or_else(|| table.refusal(row, format!("`{field}` cannot be {stated}; mend it")))?;
         training.evaluations.push(Evaluation {

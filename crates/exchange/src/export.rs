@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use fathomer_analysis::leaderboard::is_whole;
+use fathomer_analysis::leaderboard::published_name;
 use fathomer_analysis::repeats::{gather, latest};
 use fathomer_results::{DataInfo, Evaluation, Goal, Record, Status};
 use serde_json::{Value, json};
 
-use crate::dawnbench::{DATASETS, Own, spelt};
-use crate::mlperf::{GOAL, MARKER};
+use crate::dawnbench::{DATASETS, spelt};
+use crate::mlperf::MARKER;
+use crate::own::{KEY, Own};
 use crate::table::plain;
 
 #[derive(Clone, Debug, Default)]
@@ -21,7 +22,10 @@ pub struct Author {
 /// Of a sound result of ours on real data, whose time is one contender's.
 fn subject(record: &Record) -> Option<(&Goal, &DataInfo)> {
     let is_mixed = record.training.as_ref().is_some_and(|training| training.is_mixed());
-    let is_sound = record.status == Status::Ok && !record.is_imported() && !is_mixed;
+    let is_sound = record.status == Status::Ok
+        && !record.is_imported()
+        && !is_mixed
+        && record.trial.as_ref().is_none_or(|it| it.tuning.is_none());
     record.goal.as_ref().zip(record.data.as_ref()).filter(|(_, data)| is_sound && !data.generated)
 }
 
@@ -50,7 +54,7 @@ fn entry(record: &Record, author: &Author) -> Option<Vec<(PathBuf, String)>> {
     let (field, scale) = spelt(&goal.metric);
     let versions: Vec<_> =
         record.versions.iter().map(|(name, version)| format!("{name} {version}")).collect();
-    let own = Own { record: record.id.clone(), goal: goal.clone(), data: data.clone() };
+
     let mut entry = json!({
         "version": "v1.0",
         "author": author.name,
@@ -59,13 +63,13 @@ fn entry(record: &Record, author: &Author) -> Option<Vec<(PathBuf, String)>> {
         "model": task.workload,
         "hardware": hardware(record),
         "timestamp": record.created.get(..10),
-        "misc": {"command": record.command, "selfReported": record.self_reported, "fathomer": own},
+        "misc": {"command": record.command, "selfReported": record.self_reported, KEY: Own::of(record)},
     });
     // Only DAWNBench's own tasks go in its folders, where their thresholds are taken for granted.
     let is_theirs = |it: &&(&str, &str, f64)| {
-        let is_published = is_whole(data) || data.dataset_hash.is_none();
-        is_published
-            && (plain(it.0), it.1, Some(it.2)) == (data.name.clone(), &*goal.metric, goal.target)
+        let name =
+            if data.dataset_hash.is_some() { published_name(data) } else { Some(&*data.name) };
+        (Some(&*plain(it.0)), it.1, Some(it.2)) == (name, &*goal.metric, goal.target)
     };
     let folder = DATASETS
         .iter()
@@ -100,10 +104,8 @@ pub fn to_mlperf(records: &[Record], author: &Author) -> Vec<(PathBuf, String)> 
         let folder =
             format!("{}/results/{system}/{}", slug(&author.name), slug(&first.task.workload));
         // A run that failed or never ran must still count as a miss.
-        let misses = std::iter::repeat_n(
-            aborted(first, author),
-            if logs.is_empty() { 0 } else { runs.count - logs.len() },
-        );
+        let misses = (logs.len()..if logs.is_empty() { 0 } else { runs.count })
+            .map(|number| aborted(first, number, author));
         let name = |number| PathBuf::from(format!("{folder}/result_{number}.txt"));
         files.extend(
             logs.into_iter().chain(misses).enumerate().map(|(number, log)| (name(number), log)),
@@ -133,7 +135,7 @@ impl Log {
             ("global_batch_size", json!(Some(record.task.batch).filter(|&batch| batch > 0))),
             ("train_samples", json!(data.and_then(|data| data.samples))),
             ("eval_samples", json!(data.and_then(|data| data.test_samples))),
-            (GOAL, json!(record.goal)),
+            (KEY, json!(Own::of(record))),
         ];
         facts
             .into_iter()
@@ -157,8 +159,8 @@ impl Log {
     }
 }
 
-fn aborted(record: &Record, author: &Author) -> String {
-    Log::begin(record, author).text
+fn aborted(record: &Record, number: usize, author: &Author) -> String {
+    Log::begin(&Record { id: format!("{}-{number}", record.id), ..record.clone() }, author).text
 }
 
 fn log(record: &Record, author: &Author) -> Option<String> {

@@ -7,6 +7,7 @@ mod dawnbench;
 mod export;
 mod import;
 mod mlperf;
+mod own;
 mod prices;
 mod progress;
 mod table;

@@ -11,13 +11,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::import::{blank, digest, with_id};
+use crate::own::{KEY, Own};
 use crate::{FileError, read_text};
 
 pub const MARKER: &str = ":::MLLOG";
 /// Of round 0.6.
 const OLD_MARKER: &str = ":::MLL ";
-/// Our own key, whose value is a `Goal`.
-pub const GOAL: &str = "fathomer_goal";
+
 const MAX_MEBIBYTES: u64 = 512;
 /// Up to the year 2200.
 const MAX_TIME_MS: f64 = 7.2e12;
@@ -145,8 +145,10 @@ pub fn read(path: &Path) -> Result<Option<Record>, FileError> {
     let mut record = blank(&benchmark, Mode::Train);
     let began = UNIX_EPOCH + Duration::from_millis(start.time_ms as u64);
     record.created = humantime::format_rfc3339_millis(began).to_string();
-    let own_goal = all(GOAL).find_map(|(event, _)| Goal::deserialize(&event.value).ok());
-    let goal = own_goal.unwrap_or_else(|| usual_goal(&benchmark, &record.created));
+    let own = all(KEY).find_map(|(event, _)| Own::deserialize(&event.value).ok());
+    let goal = own
+        .as_ref()
+        .map_or_else(|| usual_goal(&benchmark, &record.created), |own| own.goal.clone());
     let since_start = |event: &Event| (event.time_ms - start.time_ms).max(0.0) / 1e3;
     let evaluation = |(event, _): &(Event, usize)| {
         let (seconds, scores) =
@@ -213,6 +215,7 @@ pub fn read(path: &Path) -> Result<Option<Record>, FileError> {
         record.repeat.as_ref().map(|_| scaling_factor(&folder)).transpose()?.flatten();
     record.outside =
         Some(Outside { origin: Origin::Mlperf, credit, scaling_factor, ..Outside::default() });
+    own.into_iter().for_each(|own| own.restore(&mut record));
     Ok(Some(record))
 }
 

@@ -43,7 +43,7 @@ impl Listener {
             return if event.key == "eval_accuracy" { quality() } else { mark(&event.key) };
         }
         if let Ok(json @ Value::Object(_)) = serde_json::from_str(line) {
-            let score = json["quality"].as_f64().or(json[&self.metric].as_f64());
+            let score = json["quality"].as_f64();
             let quality = |score| Said::Quality {
                 score,
                 epoch: json["epoch"].as_f64(),
@@ -95,8 +95,7 @@ mod tests {
             r#"0: :::MLLOG {"time_ms": 5, "key": "eval_accuracy", "value": 0.5, "metadata": {"epoch_num": 2}}"#,
             r#":::MLL 5.0 eval_accuracy: {"value": 0.5, "metadata": {"epoch_num": 2}}"#,
             "1\t2\t3\ntop1Accuracy\tepoch\thours\r\nloss 1 2\n7\t8\n50\t2\t0.1",
-            "{\"loss\": 0.3}\n{\"epoch\": 2, \"quality\": 0.5}",
-            r#"{"epoch": 2, "top1": 0.5}"#,
+            "{\"top1\": 0.3}\n{\"epoch\": 2, \"quality\": 0.5}",
         ] {
             let mut listener = Listener::new("top1");
             let said: Vec<_> = lines.lines().filter_map(|line| listener.hear(line)).collect();

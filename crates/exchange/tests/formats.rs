@@ -144,3 +144,12 @@ fn the_row_that_says_the_most_gives_the_price() {
         assert!(prices(text).unwrap_err().contains(cause), "{:?}", prices(text));
     }
 }
+
+#[test]
+fn a_column_has_one_scale() {
+    let found = imported(&[("a.json", ENTRY), ("a.tsv", "hours\tf1Score\n1\t0.9\n2\t76")]);
+    assert_eq!(
+        (found.records[0].seconds_to_target, found.records[0].quality),
+        (Some(7200.0), Some(0.76))
+    );
+}

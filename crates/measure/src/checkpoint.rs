@@ -25,6 +25,8 @@ pub(crate) struct About {
     pub test_hash: Option<String>,
     pub encoding_hash: String,
     pub training: Training,
+    /// Shared by the seeds of one command.
+    pub set: Option<String>,
 }
 
 /// A model's state, and a lookahead's slow weights if the recipe has one.
@@ -93,19 +95,26 @@ impl Checkpoint {
         Ok(Self { path: path.to_owned(), about })
     }
 
-    /// The one in a folder that was last written of this very run, by the same contender. One
+    /// The one in a folder that was last written of this very run with a `wanted` seed, by the same contender. One
     /// with the same threads and device comes first.
-    pub fn latest(folder: &Path, run: &About, taken: &[PathBuf]) -> Option<Self> {
+    pub fn latest(folder: &Path, run: &About, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
         let files = std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
         let whole = files.filter(|path| path.extension().is_some_and(|end| end == "safetensors"));
-        let suits =
-            |it: &Self| it.about.backend == run.backend && it.about.difference(run).is_none();
-        let suitable = whole
-            .filter(|path| !taken.contains(path))
-            .filter_map(|path| Self::open(&path).ok())
-            .filter(suits);
+        let reseeded = |it: &Self| About {
+            task: Task { seed: it.about.task.seed, ..run.task.clone() },
+            ..run.clone()
+        };
+        let suits = |it: &Self| {
+            it.about.backend == run.backend
+                && it.about.difference(&reseeded(it)).is_none()
+                && wanted(it)
+        };
+        let suitable = whole.filter_map(|path| Self::open(&path).ok()).filter(suits);
         suitable.max_by_key(|it| {
-            (it.about.task == run.task, it.path.metadata().and_then(|file| file.modified()).ok())
+            (
+                it.about.task == reseeded(it).task,
+                it.path.metadata().and_then(|file| file.modified()).ok(),
+            )
         })
     }
 

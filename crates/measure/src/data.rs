@@ -1,6 +1,8 @@
 //! The data that an experiment needs: found, fetched or generated.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -62,6 +64,28 @@ pub(crate) struct Data {
 pub(crate) struct Part {
     pub dataset: Arc<Dataset>,
     pub hash: String,
+}
+
+/// The data that sweeps of one path and limit have opened, if they are to share it.
+#[derive(Clone, Default)]
+pub struct Opened(Option<Rc<RefCell<Vec<Data>>>>);
+
+impl Opened {
+    pub(crate) fn kept() -> Self {
+        Self(Some(Rc::default()))
+    }
+
+    pub(crate) fn find_or(
+        &self,
+        source: &Source,
+        open: impl FnOnce() -> Result<Data, PlanError>,
+    ) -> Result<Data, PlanError> {
+        let Some(mut all) = self.0.as_ref().map(|all| all.borrow_mut()) else { return open() };
+        if let Some(known) = all.iter().find(|data| data.source == *source) {
+            return Ok(known.clone());
+        }
+        open().inspect(|data| all.push(data.clone()))
+    }
 }
 
 impl Data {

@@ -18,6 +18,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
 
+use crate::data::Opened;
 use crate::train::{self, CHECKPOINTS, Label, Resume};
 use crate::{Event, Options, PlanError, Progress, RunError};
 use design::Design;
@@ -78,6 +79,7 @@ impl Plan {
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
         let design = Design::read(path)?;
+        options.opened = Opened::kept();
         let cells = design.cells();
         options.data = design.run(&cells[0], &options)?.0.data.or(usual_data);
         let all =
@@ -244,6 +246,16 @@ impl Plan {
             .filter_map(tried)
             .min_by(|a, b| a.1.cmp(&b.1).then(b.2.total_cmp(&a.2)))
             .map(|it| it.0);
+        // A cell has one rate, even if a tuning run that had failed has since done better.
+        let is_twin = |record: &&Record| {
+            record.trial.as_ref().is_some_and(|it| it.cell == run.cell && it.tuning.is_none())
+        };
+        let used = self
+            .records
+            .iter()
+            .filter(is_twin)
+            .find_map(|record| Some(record.training.as_ref()?.rate_factor));
+        let best = used.filter(|_| !factors.is_empty()).or(best);
         let warning = match best {
             None if !factors.is_empty() => {
                 Some("no rate that was tried gave a score, so the usual one was used".to_owned())

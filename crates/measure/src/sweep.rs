@@ -13,14 +13,14 @@ use fathomer_games::GameError;
 use fathomer_results::{Ceilings, Experiment, Machine, Mode, Price, Record, Status, Store, Task};
 use fathomer_zoo::{Choices, Recipe};
 
-use crate::data::{Data, Wanted};
+use crate::data::{Data, Opened, Wanted};
 use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
 pub use tasks::duration;
 use tasks::or;
 pub(crate) use tasks::{check_limit, check_ranges, check_time, recipes, tasks};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// Workloads and suites; `quick`.
     pub what: Vec<String>,
@@ -47,6 +47,7 @@ pub struct Options {
     /// The store's folder.
     pub results: PathBuf,
     pub prices: Prices,
+    pub opened: Opened,
 }
 
 impl Options {
@@ -252,9 +253,11 @@ fn subjects(
             .iter()
             .find(|twin| *twin.data.source() == source && twin.data.warning.is_none());
         let opened = twin.map(|twin| Ok(twin.data.clone()));
-        let data = match opened
-            .unwrap_or_else(|| Data::open(source.clone(), options, wanted, progress))
-        {
+        let data = match opened.unwrap_or_else(|| {
+            options
+                .opened
+                .find_or(&source, || Data::open(source.clone(), options, wanted, progress))
+        }) {
             Err(PlanError::Data(
                 error @ (DataError::NotFound { .. } | DataError::Game(GameError::NoEmulator(_))),
             )) if wanted.is_timed() && !is_named => {

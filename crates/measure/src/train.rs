@@ -75,8 +75,6 @@ pub struct Plan {
     settings: Settings,
     /// By task, and then by contender.
     starts: Vec<Vec<Start>>,
-    /// Tells this command's sets of seeds from any other's.
-    id: String,
 }
 
 impl Plan {
@@ -93,10 +91,11 @@ impl Plan {
         if matches!(settings.resume, Some(Resume::File(_))) {
             sweep.require_one("--resume")?;
         }
-        let (mut starts, mut taken) = (Vec::new(), Vec::new());
+        let (mut starts, mut taken, set) = (Vec::new(), Vec::new(), fathomer_results::new_id());
         for (subject, task) in sweep.items() {
-            let start =
-                |contender| Start::new(&sweep, &settings, (subject, task, contender), &mut taken);
+            let start = |contender| {
+                Start::new(&sweep, &settings, (subject, task, contender), (&set, &mut taken))
+            };
             starts.push(sweep.contenders.iter().map(start).collect::<Result<Vec<_>, _>>()?);
         }
         if settings.resume.is_some() && taken.is_empty() {
@@ -107,7 +106,7 @@ impl Plan {
             .iter()
             .flatten()
             .try_for_each(|start| prove_writable("--checkpoint", &start.checkpoint.path))?;
-        Ok(Self { sweep, settings, starts, id: fathomer_results::new_id() })
+        Ok(Self { sweep, settings, starts })
     }
 
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
@@ -121,11 +120,14 @@ impl Plan {
     }
 
     /// A contender's runs that differ only in their seed are scored together.
-    fn repeat(&self, task: &Task, position: usize) -> Option<Repeat> {
+    fn repeat(&self, task: &Task, position: usize, start: &Start) -> Option<Repeat> {
         let is_twin = |other: &&Task| Task { seed: other.seed, ..task.clone() } == **other;
         let first = self.sweep.tasks().position(|other| is_twin(&other))?;
         let seeds: BTreeSet<_> = self.sweep.tasks().filter(is_twin).map(|twin| twin.seed).collect();
-        Repeat::of(format!("{}-{first}-{position}", self.id), seeds.len())
+        Repeat::of(
+            format!("{}-{first}-{position}", start.checkpoint.about.set.as_ref()?),
+            seeds.len(),
+        )
     }
 
     fn train(
@@ -140,7 +142,7 @@ impl Plan {
         let mut lineup = Lineup::new(&self.sweep, subject, &case, self.settings.flags(&starts[0]))?;
         for (position, (record, start)) in lineup.records.iter_mut().zip(starts).enumerate() {
             (record.goal, record.clocks) = (Some(goal.clone()), Some(clocks(CLOCKS)));
-            record.repeat = self.repeat(task, position);
+            record.repeat = self.repeat(task, position, start);
             if let Some(label) = self.settings.label.clone() {
                 (record.trial, record.repeat) = (Some(label.trial), Some(label.repeat));
                 record.warnings.extend(label.warning);

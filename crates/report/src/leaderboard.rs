@@ -1,7 +1,7 @@
 //! Leaderboards as rows of figures, and as columns to show.
 
 use fathomer_analysis::at_target;
-use fathomer_analysis::leaderboard::{Board, Measure, Standing, boards, is_whole};
+use fathomer_analysis::leaderboard::{Board, Measure, Standing, boards, published_name};
 use fathomer_results::Record;
 use serde::Serialize;
 
@@ -106,19 +106,14 @@ impl Row {
 /// With what tells it from another run of the same workload.
 fn name(record: &Record) -> String {
     let name = record.name.clone().unwrap_or_else(|| record.backend.clone());
-    let is_pretrained = record.training.is_some()
-        && record.model.as_ref().is_some_and(|it| it.weights_hash.is_some());
     let conditions = match &record.trial {
         _ if record.outside.is_some() => Vec::new(),
         Some(trial) => vec![trial.levels()],
         None => vec![format!("batch {}", record.task.batch)],
     };
-    let marks = [
-        (record.task.precision.as_str(), !["", "f32"].contains(&record.task.precision.as_str())),
-        ("from given weights", is_pretrained),
-    ];
-    let marks = marks.into_iter().filter(|it| it.1).map(|it| it.0.to_owned());
-    Vec::from_iter([name].into_iter().chain(conditions).chain(marks)).join(", ")
+    let precision =
+        Some(record.task.precision.clone()).filter(|it| !["", "f32"].contains(&it.as_str()));
+    Vec::from_iter([name].into_iter().chain(conditions).chain(precision)).join(", ")
 }
 
 /// For programs, and in a title.
@@ -141,12 +136,14 @@ fn described(measure: Measure) -> (&'static str, String) {
 
 pub(crate) fn title(board: &Board) -> String {
     let data = board.data;
-    let samples = data.samples.zip(data.dataset_hash.as_ref()).filter(|_| !is_whole(data));
+    let samples =
+        data.samples.zip(data.dataset_hash.as_ref()).filter(|_| published_name(data).is_none());
     let samples = samples.map_or(String::new(), |(count, hash)| {
         format!(" ({} samples, {hash:.6})", units::count(count))
     });
     let target = quality::target(board.goal).unwrap_or_else(|| "the benchmark's target".to_owned());
-    printable(&format!("{}{samples}: {} {target}", data.name, described(board.measure).1))
+    let start = if board.is_fine_tuning { ", from given weights" } else { "" };
+    printable(&format!("{}{samples}: {} {target}{start}", data.name, described(board.measure).1))
 }
 
 pub(crate) struct Column {
@@ -156,11 +153,12 @@ pub(crate) struct Column {
     pub cells: Vec<(String, Option<f64>)>,
 }
 
-fn time(measure: Measure, seconds: f64) -> String {
-    match seconds {
-        ..10.0 => units::seconds(seconds),
-        _ if measure == Measure::MlperfTime => format!("{:.2} min", seconds / 60.0),
-        _ => units::clock_time(seconds),
+/// As each suite's own tables have it.
+fn time(board: &Board, seconds: f64) -> String {
+    match board.standings.iter().any(|it| it.runs.first().is_imported()) && seconds >= 1.0 {
+        false => units::duration(seconds),
+        true if board.measure == Measure::MlperfTime => format!("{:.2} min", seconds / 60.0),
+        true => units::clock_time(seconds),
     }
 }
 
@@ -192,12 +190,12 @@ pub(crate) fn columns(board: &Board, rows: &[Row]) -> Vec<Column> {
         [
             words("rank", &|row| or_none(row.rank.map(|rank| rank.to_string()))),
             words("entry", &|row| row.name.clone()),
-            figures("time", 1.0, &|row| row.seconds_to_target, &|it| time(measure, it)),
+            figures("time", 1.0, &|row| row.seconds_to_target, &|it| time(board, it)),
             figures(
                 "with evaluation",
                 1.0,
                 &|row| row.mlperf_seconds_to_target.filter(|_| measure != Measure::MlperfTime),
-                &|it| time(measure, it),
+                &|it| time(board, it),
             ),
             figures(latency, 1.0, &|row| row.latency_ms, &units::milliseconds),
             figures("items a second", -1.0, &|row| row.items_per_s, &units::three_digits),
@@ -235,7 +233,7 @@ pub(crate) fn sentence(board: &Board, rows: &[Row]) -> String {
     let Some(first) = rows.first().filter(|row| row.rank.is_some()) else {
         return "No entry has reached the target.".to_owned();
     };
-    let seconds = first.seconds_to_target.map(|seconds| time(board.measure, seconds));
+    let seconds = first.seconds_to_target.map(|seconds| time(board, seconds));
     let rate =
         first.items_per_s.map(|rate| format!("{} items a second", units::three_digits(rate)));
     let score = or_none(seconds.or(rate).or(first.latency_ms.map(units::milliseconds)));

@@ -103,11 +103,15 @@ impl<'a> Findings<'a> {
             )
         };
         sentences.extend(clear.iter().map(told));
-        let unclear: Vec<_> = unclear.iter().map(|effect| effect.change.as_str()).collect();
-        sentences.extend(
-            (!unclear.is_empty())
-                .then(|| format!("No effect is clear for {}.", unclear.join(", "))),
-        );
+        let named = |has_pairs: bool| {
+            let names = unclear
+                .iter()
+                .filter(|it| (it.pairs > 0) == has_pairs)
+                .map(|it| it.change.as_str());
+            Some(Vec::from_iter(names).join(", ")).filter(|names| !names.is_empty())
+        };
+        sentences.extend(named(true).map(|names| format!("No effect is clear for {names}.")));
+        sentences.extend(named(false).map(|names| format!("There is no ratio for {names}: in each pair of cells, one missed the target or has not run.")));
         let interactions = self.time.interactions(self.study.cells.keys());
         let size =
             |it: &&Interaction| it.surprise.map_or(0.0, |surprise| surprise.ratio.ln().abs());

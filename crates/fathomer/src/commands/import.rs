@@ -1,9 +1,9 @@
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use fathomer_exchange::FileError;
 use fathomer_report::units;
-use fathomer_results::Store;
+use fathomer_results::{Record, Store};
 use serde_json::json;
 
 use crate::measuring::with_page;
@@ -44,11 +44,15 @@ impl Args {
 
 fn save(found: &fathomer_exchange::Imported, store: &Store) -> Result<Answer, Failure> {
     let mut all = store.load().map_err(Failure::input)?.records;
-    let (known, before): (HashSet<_>, _) =
-        (all.iter().map(|record| record.id.clone()).collect(), all.len());
-    for record in found.records.iter().filter(|record| !known.contains(&record.id)) {
+    let (places, before): (HashMap<_, _>, _) =
+        (all.iter().map(|record| record.id.clone()).zip(0..).collect(), all.len());
+    for record in &found.records {
+        match places.get(&record.id).map(|&place: &usize| &mut all[place]) {
+            None => all.push(record.clone()),
+            Some(old) if old.is_imported() && is_news(record, old) => old.clone_from(record),
+            Some(_) => continue,
+        }
         store.save(record).map_err(Failure::work)?;
-        all.push(record.clone());
     }
     let (added, terminal) = (all.len() - before, terminal());
     let tally = format!(
@@ -67,4 +71,10 @@ fn save(found: &fathomer_exchange::Imported, store: &Store) -> Result<Answer, Fa
     answer.json["leaderboards"] = json!(fathomer_report::leaderboard::rows(&all));
     answer.has_failures |= !found.problems.is_empty();
     Ok(answer)
+}
+
+/// An import without prices leaves those of an earlier one.
+fn is_news(new: &Record, old: &Record) -> bool {
+    (&new.outside, &new.repeat) != (&old.outside, &old.repeat)
+        || new.price.is_some() && new.price != old.price
 }

@@ -71,7 +71,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     evaluate_every: Option<u64>,
     /// Run N seeds, and give their spread and MLPerf's olympic score
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1000))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100))]
     seeds: Option<u64>,
     #[command(flatten)]
     prices: PriceOptions,

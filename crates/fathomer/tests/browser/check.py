@@ -19,9 +19,29 @@ COMMANDS = [
     f"run fc --set width=16,64 --batch 4 --threads 1 {QUICK}",
     "train fc --set width=16 --batch 4 --limit 8 --epochs 4 --threads 1 --on native",
     "profile trace.json",
+    "import entries",
+    "study study.toml",
+    "infer fc --set width=4 --set input=4 --limit 4 --threads 1 --on native"
+    " --scenario server --latency-bound 50ms --duration 100ms",
 ]
 EVENT = {"ph": "X", "cat": "cpu_op", "name": "<script>" * 20, "pid": 1, "tid": 1, "ts": 0, "dur": 9}
 FIGURES = [".stacks rect", ".dendrogram .branch", ".roofline circle", ".curve", "td[style]"]
+FIGURES += [".ratios circle", ".scatter circle"]
+# Each one's hours and price. The quickest is the dearest.
+ENTRIES = {"quick": (1, 9), "cheap": (3, 1), "<middling>": (2, 2)}
+STUDY = """workload = "fc"
+width = 8
+input = 4
+classes = 2
+limit = 4
+threads = 1
+target = 0
+samples = 8
+seeds = 2
+[factors]
+batch = [2, 4]
+optimiser = ["sgd", "adam"]
+"""
 
 
 def main():
@@ -29,6 +49,12 @@ def main():
     assert browser_path, "install Chromium, so that `chromium` is on PATH"
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         Path(scratch, "trace.json").write_text(json.dumps([EVENT]))
+        Path(scratch, "study.toml").write_text(STUDY)
+        Path(scratch, "entries").mkdir()
+        for name, (hours, price) in ENTRIES.items():
+            entry = Path(scratch, "entries", f"{name}.json")
+            entry.write_text(json.dumps({"author": "<script>", "costPerHour": price}))
+            entry.with_suffix(".tsv").write_text(f"hours\ttop1Accuracy\n0.1\t50\n{hours}\t95")
         for command in COMMANDS:
             subprocess.run(
                 [fathomer, *command.split()], cwd=scratch, check=True, capture_output=True
@@ -40,6 +66,11 @@ def main():
                 size = {"width": width, "height": 900}
                 page = browser.new_page(color_scheme=scheme, viewport=size, offline=True)
                 inspect(page, address, f"{scheme}-{width}")
+
+
+def standings(page):
+    cells = page.locator(".board td:nth-child(2)").all()
+    return [cell.inner_text() for cell in sorted(cells, key=lambda cell: cell.bounding_box()["y"])]
 
 
 def inspect(page, address, name):
@@ -54,6 +85,9 @@ def inspect(page, address, name):
     assert (requests, messages) == ([address], []), (requests, messages)
     for selector in FIGURES:
         assert page.locator(selector).count() > 0, selector
+    assert standings(page) == ["quick", "<middling>", "cheap"]
+    page.locator(".board label", has_text="cost").click()
+    assert standings(page) == ["cheap", "<middling>", "quick"]
     assert page.locator("script").count() == 0
     print(f"{name}: {page.locator('figure').count()} figures are legible")
 

@@ -182,7 +182,7 @@ fn exports_read_back_and_importing_twice_adds_nothing() {
         sandbox.run(&format!("report --to {format} --author Us")).exiting(0);
         let import = || {
             sandbox
-                .run(&format!("import fathomer-{format} --results other --json"))
+                .run(&format!("import fathomer-{format} --results {format} --json"))
                 .exiting(0)
                 .json()
         };
@@ -202,4 +202,17 @@ fn exports_read_back_and_importing_twice_adds_nothing() {
         sandbox.run("import fathomer-dawnbench").exiting(1).stderr.contains("broken.json, line 1")
     );
     sandbox.run("import stories").exiting(2);
+}
+
+#[test]
+fn resumed_seeds_are_of_one_set_and_one_recipe() {
+    let sandbox = Sandbox::with_stories();
+    sandbox.run(&format!("{TRAIN} --seeds 3")).exiting(0);
+    sandbox.run(&format!("{TRAIN} --seeds 2 --rate-factor 2")).exiting(0);
+    let answer = sandbox.run(&format!("{TRAIN} --seeds 3 --resume --json")).exiting(0).json();
+    let runs = answer["records"].as_array().unwrap().iter().map(|it| &it["training"]);
+    let runs =
+        runs.map(|it| (number(&it["rate_factor"]), it["sittings"].as_array().unwrap().len()));
+    assert_eq!(Vec::from_iter(runs), [(2.0, 2), (2.0, 2), (2.0, 1)]);
+    assert_eq!((&answer["seeds"][0]["misses"], boards(&sandbox)), (&json!(0), vec![2]));
 }

@@ -243,11 +243,12 @@ impl<'s, 'a> Source<'s, 'a> {
         let (began, mut latencies) = (Instant::now(), Vec::with_capacity(queries));
         // Every rate gets the same arrivals, stretched, so that luck does not steer the search.
         let mut gaps = ChaCha8Rng::seed_from_u64(!self.seed);
-        let (mut arrival, mut answered, mut late) = (0.0, 0.0_f64, 0);
+        let (mut arrival, mut answered, mut busy, mut late) = (0.0, 0.0_f64, 0.0, 0);
         while latencies.len() < queries && !(may_give_up && late > allowed) {
             arrival += gaps.sample::<f64, _>(Exp1) / rate;
             std::thread::sleep(Duration::from_secs_f64(arrival).saturating_sub(began.elapsed()));
-            answered = answered.max(arrival) + self.ask()?.0;
+            let service = self.ask()?.0;
+            (answered, busy) = (answered.max(arrival) + service, busy + service);
             late += u64::from(bound.is_some_and(|bound| answered - arrival > bound));
             latencies.push(nanoseconds(answered - arrival));
         }
@@ -255,7 +256,8 @@ impl<'s, 'a> Source<'s, 'a> {
             queries_per_s: rate,
             queries: latencies.len() as u64,
             late,
-            passed: bound.is_some() && late <= allowed,
+            // Past its capacity the queue grows without end, though a short run may not show it.
+            passed: bound.is_some() && late <= allowed && rate * busy < latencies.len() as f64,
             latency_ms: latency(&latencies).expect("a load has queries"),
         })
     }

@@ -59,9 +59,13 @@ impl Design {
         for key in design.keys.clone() {
             design.take(&key).map_err(|cause| FileError::new(path, key.line, cause))?;
         }
-        for (one, other) in [("epochs", "samples"), ("tune_rate", "rate_factor")] {
-            if let Some((first, second)) =
-                design.key(one).filter(|it| it.values != ["off"]).zip(design.key(other))
+        for (one, other) in
+            [("epochs", "samples"), ("tune_rate", "rate_factor"), ("tune_rate", "learning_rate")]
+        {
+            if let Some((first, second)) = design
+                .key(one)
+                .filter(|it| it.values != ["off"])
+                .zip(design.key(other).filter(|it| other != "learning_rate" || it.values.len() > 1))
             {
                 let cause =
                     format!("`{other}` cannot go with `{one}` on line {}; keep one", first.line);

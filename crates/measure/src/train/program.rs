@@ -77,7 +77,7 @@ impl Plan {
         let usual = usual.filter(|usual| settings.metric.is_none_or(|metric| metric == usual.0));
         let usual = usual.unwrap_or((settings.metric.unwrap_or(Metric::Top1), None));
         let goal = settings.target.goal_of(&name, usual)?;
-        let named =
+        let usual_name =
             recipe.as_ref().and_then(|recipe| recipe.source().usual_dataset()).unwrap_or(&name);
         let read = data.as_ref().filter(|data| data.main.is_some()).map(|data| data.describe(""));
         let cache = || {
@@ -91,8 +91,10 @@ impl Plan {
             .clone()
             .or_else(cache)
             .map(|path| std::path::absolute(&path).unwrap_or(path));
-        let info =
-            read.unwrap_or_else(|| DataInfo { name: named.to_owned(), ..DataInfo::default() });
+        let info = read.unwrap_or_else(|| DataInfo {
+            name: unread_name(usual_name, &options),
+            ..DataInfo::default()
+        });
 
         let (machine, id, mut records) =
             (Machine::detect(), fathomer_results::new_id(), Vec::new());
@@ -306,6 +308,21 @@ fn open(
         }
         outcome => outcome,
     }
+}
+
+/// What may make it other data than the published is a part of its name.
+fn unread_name(usual: &str, options: &Options) -> String {
+    let folder = options
+        .data
+        .as_ref()
+        .filter(|_| options.data != std::env::var_os("FATHOMER_DATA").map(PathBuf::from));
+    let folder = folder.map(|path| format!("in {}", path.display()));
+    let settings = options
+        .choices
+        .iter()
+        .flat_map(|it| &it.settings)
+        .map(|(key, value)| format!("{key}={value}"));
+    Vec::from_iter([usual.to_owned()].into_iter().chain(settings).chain(folder)).join(" ")
 }
 
 fn command(record: &Record, options: &Options, settings: &Settings) -> Vec<String> {

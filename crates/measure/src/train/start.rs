@@ -23,12 +23,13 @@ impl Start {
         sweep: &Sweep,
         settings: &Settings,
         (subject, task, contender): (&Subject, &Task, &Contender),
-        taken: &mut Vec<PathBuf>,
+        (set, taken): (&str, &mut Vec<PathBuf>),
     ) -> Result<Self, PlanError> {
         let (dataset, data) = (subject.data.dataset(task.seed), subject.data.describe(""));
         let planned = |length: super::Length| length.samples(dataset.samples()).max(1);
         let mut about = About {
             format: FORMAT,
+            set: Some(set.to_owned()),
             task: task.clone(),
             backend: contender.typed().to_owned(),
             weights_hash: subject.weights.as_ref().map(|given| given.hash.clone()),
@@ -44,12 +45,26 @@ impl Start {
             },
         };
         let folder = sweep.store.folder().join(FOLDER);
+        // Seeds that had not begun join the set, and take the recipe, of the last one that had.
+        let seeds = &sweep.options.seeds;
+        let is_set = seeds.len() > 1 && matches!(settings.resume, Some(Resume::Latest));
+        let leader = is_set
+            .then(|| Checkpoint::latest(&folder, &about, |it| seeds.contains(&it.about.task.seed)));
+        if let Some(Checkpoint { about: leader, .. }) = leader.flatten() {
+            let Training { planned_samples, rate_factor, .. } = leader.training;
+            about = About {
+                set: leader.set,
+                training: Training { planned_samples, rate_factor, ..about.training },
+                ..about
+            };
+        }
         let resumed = resumed(settings, sweep, &about, taken)?;
         if let Some(old) = &resumed {
             old.about.difference(&about).map_or(Ok(()), |cause| Err(old.refusal(cause)))?;
             old.load(&subject.model)?;
             taken.push(old.path.clone());
             about.weights_hash.clone_from(&old.about.weights_hash);
+            about.set.clone_from(&old.about.set);
             about.training =
                 Training { stop: None, checkpoint: None, ..old.about.training.clone() };
         }
@@ -98,11 +113,14 @@ fn resumed(
             Checkpoint::open(path).map(Some)
         }
         (Some(Resume::Latest), None) => {
-            match Checkpoint::latest(&sweep.store.folder().join(FOLDER), run, taken) {
-                // Of several seeds, some may not have begun.
-                None if sweep.options.seeds.len() <= 1 => {
-                    Err(absence(sweep, &run.task.workload, &run.backend))
-                }
+            let is_alone = sweep.options.seeds.len() <= 1;
+            let wanted = |it: &Checkpoint| {
+                it.about.task.seed == run.task.seed
+                    && !taken.contains(&it.path)
+                    && (is_alone || it.about.set == run.set)
+            };
+            match Checkpoint::latest(&sweep.store.folder().join(FOLDER), run, wanted) {
+                None if is_alone => Err(absence(sweep, &run.task.workload, &run.backend)),
                 latest => Ok(latest),
             }
         }

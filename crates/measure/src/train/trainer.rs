@@ -93,7 +93,11 @@ impl<'a, 'p> Trainer<'a, 'p> {
 
     pub fn run(&mut self) -> Result<(), Halt> {
         self.origin = self.training().elapsed_seconds.map(|seconds| (seconds, Instant::now()));
-        match self.train(self.settings.max_time) {
+        // In a study, a run that was interrupted must get no more time than one that was not.
+        let spent = self.training().elapsed_seconds.filter(|_| self.settings.label.is_some());
+        let spent =
+            spent.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default();
+        match self.train(self.settings.max_time.map(|time| time.saturating_sub(spent))) {
             // A broken sample is no fault of the weights.
             Err(Halt::Sweep(error @ RunError::Data(_))) if self.training().steps > 0 => {
                 self.save().and(Err(Halt::Sweep(error)))
