@@ -21,8 +21,10 @@ COMMANDS = [
     "profile trace.json",
     "import entries",
     "study study.toml",
-    "infer fc --set width=4 --set input=4 --limit 4 --threads 1 --on native"
-    " --scenario server --latency-bound 50ms --duration 100ms",
+    (
+        "infer fc --set width=4 --set input=4 --limit 4 --threads 1 --on native"
+        " --scenario server --latency-bound 50ms --duration 100ms"
+    ),
 ]
 EVENT = {"ph": "X", "cat": "cpu_op", "name": "<script>" * 20, "pid": 1, "tid": 1, "ts": 0, "dur": 9}
 FIGURES = [".stacks rect", ".dendrogram .branch", ".roofline circle", ".curve", "td[style]"]
