@@ -37,7 +37,11 @@ fn slug(text: &str) -> String {
 }
 
 fn hardware(record: &Record) -> String {
-    format!("{} threads of {}, on {}", record.task.threads, record.machine.cpu, record.task.device)
+    let plural = if record.task.threads == 1 { "" } else { "s" };
+    format!(
+        "{} thread{plural} of {}, on {}",
+        record.task.threads, record.machine.cpu, record.task.device
+    )
 }
 
 fn epoch(evaluation: &Evaluation, data: &DataInfo) -> Option<f64> {

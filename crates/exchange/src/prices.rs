@@ -68,6 +68,13 @@ impl Prices {
             let usd_per_hour = usd_per_hour.ok_or_else(|| {
                 table.refusal(row, "it has no sound price; give US dollars an hour")
             })?;
+            let next = row.cell(price + 1);
+            if table.column(&["note", "notes"]) == Some(price + 1)
+                && usd_per_hour.fract() == 0.0
+                && next.parse::<u32>().is_ok()
+            {
+                return Err(table.refusal(row, format!("a comma may have split its price; write {usd_per_hour}.{next}, or put a word in the note")));
+            }
             if let Some((_, twin)) = prices
                 .0
                 .iter()

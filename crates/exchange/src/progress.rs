@@ -42,8 +42,8 @@ impl Listener {
             };
             return if event.key == "eval_accuracy" { quality() } else { mark(&event.key) };
         }
-        if let Ok(json @ Value::Object(_)) = serde_json::from_str(line) {
-            let score = json["quality"].as_f64();
+        if let Some(json) = object(line) {
+            let score = json["quality"].as_f64().or_else(|| json["quality"].as_str()?.parse().ok());
             let quality = |score| Said::Quality {
                 score,
                 epoch: json["epoch"].as_f64(),
@@ -76,6 +76,14 @@ impl Listener {
     }
 }
 
+/// It may follow a progress bar, and Python writes numbers that are not finite as bare words.
+fn object(line: &str) -> Option<Value> {
+    let text = &line[line.find('{')?..];
+    let quoted =
+        || text.replace("-Infinity", "NaN").replace("Infinity", "NaN").replace("NaN", "\"NaN\"");
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&quoted())).ok()
+}
+
 fn mark(key: &str) -> Option<Said> {
     match key {
         "run_start" => Some(Said::RunStart),
@@ -88,6 +96,12 @@ fn mark(key: &str) -> Option<Said> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_score_that_is_no_number_is_heard() {
+        let said = Listener::new("top1").hear(r#"50% |##| {"loss": -Infinity, "quality": NaN}"#);
+        assert!(matches!(said, Some(Said::Quality { score, .. }) if score.is_nan()));
+    }
 
     #[test]
     fn the_three_conventions_say_the_same() {

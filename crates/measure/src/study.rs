@@ -164,7 +164,25 @@ impl Plan {
             }
         }
         self.reload()?;
+        self.reprice()?;
         Ok(fathomer_analysis::repeats::latest(&self.records).into_iter().cloned().collect())
+    }
+
+    /// Prices that are given now hold for the runs that were done before, too.
+    fn reprice(&mut self) -> Result<(), RunError> {
+        for record in &mut self.records {
+            let price = self.options.prices.of(
+                &record.machine.cpu,
+                &record.task.device,
+                record.task.threads,
+            );
+            if price.is_some() && price != record.price {
+                record.price = price;
+                fathomer_analysis::summarise(record);
+                self.store.save(record)?;
+            }
+        }
+        Ok(())
     }
 
     fn reload(&mut self) -> Result<(), PlanError> {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fathomer_backends::Backends;
-use fathomer_results::{Clocks, Experiment, Mode, Record, Repeat, Task, Trial};
+use fathomer_results::{Clocks, Experiment, Mode, Price, Record, Repeat, Task, Trial};
 pub use fathomer_zoo::Length;
 
 use crate::data::Wanted;
@@ -130,6 +130,17 @@ impl Plan {
         )
     }
 
+    /// A run that is resumed on the same machine keeps its price.
+    fn earlier_price(&self, start: &Start, record: &Record) -> Option<Price> {
+        let id = &start.resumed.as_ref()?.about.training.id;
+        let is_it = |old: &Record| {
+            old.training.as_ref().is_some_and(|it| it.id == *id)
+                && old.task == record.task
+                && old.machine.cpu == record.machine.cpu
+        };
+        self.sweep.store.load().ok()?.records.into_iter().rfind(is_it)?.price
+    }
+
     fn train(
         &self,
         subject: &Subject,
@@ -143,6 +154,7 @@ impl Plan {
         for (position, (record, start)) in lineup.records.iter_mut().zip(starts).enumerate() {
             (record.goal, record.clocks) = (Some(goal.clone()), Some(clocks(CLOCKS)));
             record.repeat = self.repeat(task, position, start);
+            record.price = record.price.take().or_else(|| self.earlier_price(start, record));
             if let Some(label) = self.settings.label.clone() {
                 (record.trial, record.repeat) = (Some(label.trial), Some(label.repeat));
                 record.warnings.extend(label.warning);

@@ -155,7 +155,10 @@ pub(crate) struct Column {
 
 /// As each suite's own tables have it.
 fn time(board: &Board, seconds: f64) -> String {
-    match board.standings.iter().any(|it| it.runs.first().is_imported()) && seconds >= 1.0 {
+    // Those units are too coarse for a board with a short run.
+    let least = if board.measure == Measure::MlperfTime { 30.0 } else { 5.0 };
+    let is_long = board.standings.iter().filter_map(|it| it.score).all(|score| score >= least);
+    match board.standings.iter().any(|it| it.runs.first().is_imported()) && is_long {
         false => units::duration(seconds),
         true if board.measure == Measure::MlperfTime => format!("{:.2} min", seconds / 60.0),
         true => units::clock_time(seconds),
@@ -215,13 +218,19 @@ pub(crate) fn columns(board: &Board, rows: &[Row]) -> Vec<Column> {
 }
 
 fn remarks(row: &Row) -> String {
+    let absent = row.runs - row.records.split(' ').count();
     let remarks = [
         (row.runs > 1).then(|| {
             format!("{} of {} runs", if row.runs > 2 { "olympic score" } else { "mean" }, row.runs)
         }),
-        (row.misses > 0).then(|| {
-            if row.runs > 1 { format!("{} missed", row.misses) } else { "missed".to_owned() }
+        (row.misses > absent).then(|| {
+            if row.runs > 1 {
+                format!("{} missed or failed", row.misses - absent)
+            } else {
+                "missed or failed".to_owned()
+            }
         }),
+        (absent > 0).then(|| format!("{absent} without a record")),
         (row.scaling_factor != 1.0).then(|| format!("scaled by {:.4}", row.scaling_factor)),
         row.self_reported.then(|| "self-reported".to_owned()),
     ];
@@ -231,7 +240,7 @@ fn remarks(row: &Row) -> String {
 /// Who leads, and who is cheapest.
 pub(crate) fn sentence(board: &Board, rows: &[Row]) -> String {
     let Some(first) = rows.first().filter(|row| row.rank.is_some()) else {
-        return "No entry has reached the target.".to_owned();
+        return "No entry has reached the target in enough runs.".to_owned();
     };
     let seconds = first.seconds_to_target.map(|seconds| time(board, seconds));
     let rate =

@@ -178,6 +178,9 @@ impl Entry<'_> {
         }
         let missed = target(goal).map_or(String::new(), |target| format!(", short of {target}"));
         let end = match training.stop {
+            Some(Stop::MaxTime) if record.outside.is_some() => {
+                "was stopped by --max-time; its last score came"
+            }
             Some(Stop::MaxTime) => "was stopped by --max-time",
             _ => "finished",
         };

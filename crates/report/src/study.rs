@@ -90,8 +90,12 @@ impl<'a> Findings<'a> {
             .as_ref()
             .map(|trial| trial.levels())
             .unwrap_or_default();
-        let mut sentences =
-            vec![format!("The quickest to {target} is {name}, in {}.", units::duration(seconds))];
+        let so_far =
+            if self.study.cells.len() < self.study.planned_cells() { " so far" } else { "" };
+        let mut sentences = vec![format!(
+            "The quickest to {target}{so_far} is {name}, in {}.",
+            units::duration(seconds)
+        )];
         let (clear, unclear): (Vec<_>, Vec<_>) =
             self.time.effects().into_iter().partition(|it| is_clear(it.average));
         let told = |it: &Effect| {
@@ -157,7 +161,8 @@ impl<'a> Findings<'a> {
     fn cells(&self) -> Section {
         let factors = self.study.factors;
         let rate = |record: &Record| record.training.as_ref().map(|training| training.rate_factor);
-        let has_rates = self.records().filter_map(rate).any(|factor| factor != 1.0);
+        let has_rates = self.records().filter_map(rate).any(|factor| factor != 1.0)
+            && factors.iter().all(|factor| factor.name != "rate_factor");
         let row = |cell: &Cell| {
             let runs = &self.study.cells[cell];
             let mean = |values: Vec<f64>| {

@@ -56,7 +56,7 @@ fn save(found: &fathomer_exchange::Imported, store: &Store) -> Result<Answer, Fa
     }
     let (added, terminal) = (all.len() - before, terminal());
     let tally = format!(
-        "Added {}; {} were there already, {} could not be read, and {} are of something else.",
+        "Added {}. Already there: {}. Unreadable: {}. Of something else: {}.",
         units::counted(added, "record"),
         found.records.len() - added,
         found.problems.len(),

@@ -172,7 +172,7 @@ impl Scenarios {
                 ((rate * duration.as_secs_f64()) as usize).clamp(fewest_for(ON_TIME), MAX_QUERIES);
             let seconds = queries as f64 / rate;
             progress.event(Event::Note(&format!(
-                "{queries} queries at {rate:.2} a second, for {seconds:.0} s"
+                "{queries} queries at {rate:.2} a second, for {seconds:.1} s"
             )));
             let load = source.load(rate, queries, bound, self.rate.is_none())?;
             rates[usize::from(!load.passed)] = rate;
@@ -244,7 +244,9 @@ impl<'s, 'a> Source<'s, 'a> {
         // Every rate gets the same arrivals, stretched, so that luck does not steer the search.
         let mut gaps = ChaCha8Rng::seed_from_u64(!self.seed);
         let (mut arrival, mut answered, mut busy, mut late) = (0.0, 0.0_f64, 0.0, 0);
-        while latencies.len() < queries && !(may_give_up && late > allowed) {
+        // A queue that is so far behind only grows.
+        let hopeless = 2.0 * queries as f64 / rate;
+        while latencies.len() < queries && !(may_give_up && late > allowed) && answered < hopeless {
             arrival += gaps.sample::<f64, _>(Exp1) / rate;
             std::thread::sleep(Duration::from_secs_f64(arrival).saturating_sub(began.elapsed()));
             let service = self.ask()?.0;
