@@ -1,12 +1,15 @@
 //! Statistics of measurements, as pure functions. This Rust API is internal.
 
 mod comparison;
+mod difference;
 pub mod effects;
 mod interval;
 pub mod leaderboard;
 pub mod profile;
 mod quantile;
 pub mod queries;
+pub mod recommendation;
+pub mod regression;
 pub mod repeats;
 pub mod similarity;
 mod speedup;

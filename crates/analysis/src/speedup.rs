@@ -50,10 +50,7 @@ pub struct Speedup {
 
 /// Compares two contenders of one lineup. It takes at least two rounds in common.
 pub fn speedup(baseline: &Timing, contender: &Timing) -> Option<Speedup> {
-    let interleaved = baseline.interleaved && contender.interleaved;
-    let log_ratio_of = if interleaved { paired_log_ratio } else { unpaired_log_ratio };
-    let rounds = baseline.rounds.iter().zip(&contender.rounds);
-    let log_ratios: Vec<f64> = rounds.filter_map(|(a, b)| log_ratio_of(a, b)).collect();
+    let log_ratios = log_ratios(baseline, contender);
     let interval = t_interval_95(&log_ratios)?;
     let (low, high) = (interval.low.exp(), interval.high.exp());
     Some(Speedup {
@@ -65,7 +62,14 @@ pub fn speedup(baseline: &Timing, contender: &Timing) -> Option<Speedup> {
     })
 }
 
-/// ln(baseline's time ÷ contender's) in one round of interleaved turns.
+/// ln(baseline's time ÷ contender's) in each round that both finished.
+pub(crate) fn log_ratios(baseline: &Timing, contender: &Timing) -> Vec<f64> {
+    let interleaved = baseline.interleaved && contender.interleaved;
+    let log_ratio_of = if interleaved { paired_log_ratio } else { unpaired_log_ratio };
+    baseline.rounds.iter().zip(&contender.rounds).filter_map(|(a, b)| log_ratio_of(a, b)).collect()
+}
+
+/// That of one round of interleaved turns.
 ///
 /// Turns of one cycle lie close in time, so the machine's speed cancels in their ratio. The few
 /// cycles in which it changed are outliers on either side, which the midmean discards.

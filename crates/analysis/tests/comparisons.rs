@@ -71,7 +71,7 @@ fn round(turns: &[(usize, u64)]) -> Round {
 }
 
 fn timing(rounds: Vec<Round>) -> Timing {
-    Timing { interleaved: true, budget_s: 1.0, rounds }
+    Timing { interleaved: true, budget_s: 1.0, rounds, group: None }
 }
 
 #[test]

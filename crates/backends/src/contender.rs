@@ -25,6 +25,8 @@ const TUNING_VARIABLES: &[&str] = &[
     "OMP_",
     "ONEDNN_",
     "OPENBLAS_",
+    "ORT_",
+    "OV_",
     "PYTORCH_",
     "TORCHDYNAMO_",
     "TORCHINDUCTOR_",
@@ -60,7 +62,7 @@ pub struct Contender {
 #[derive(Clone, Debug)]
 pub(crate) enum Launch {
     Native,
-    Python { module: &'static str, package: Arc<Scratch> },
+    Python { framework: &'static python::Framework, package: Arc<Scratch> },
     External,
 }
 
@@ -93,7 +95,17 @@ impl Contender {
         match self.launch {
             Launch::Native => 0.1,
             _ if self.compiles() => 20.0,
-            Launch::Python { .. } | Launch::External => 3.0,
+            Launch::Python { framework, .. } => framework.start_seconds,
+            Launch::External => 3.0,
+        }
+    }
+
+    /// A guess at the memory that its worker holds before it has a model.
+    pub fn usual_idle_bytes(&self) -> u64 {
+        match self.launch {
+            Launch::Native => 16 << 20,
+            Launch::Python { framework, .. } => framework.idle_bytes,
+            Launch::External => 512 << 20,
         }
     }
 
@@ -110,7 +122,9 @@ impl Contender {
         let mut command = Command::new(&self.program);
         match &self.launch {
             Launch::Native => drop(command.arg("worker")),
-            Launch::Python { module, package } => python::configure(&mut command, module, package),
+            Launch::Python { framework, package } => {
+                python::configure(&mut command, framework.module, package)
+            }
             Launch::External => {}
         }
         limit_threads(&mut command, threads);

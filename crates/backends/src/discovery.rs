@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::contender::{Launch, modified};
-use crate::python::{self, TORCH};
+use crate::python::{self, FRAMEWORKS};
 use crate::{Contender, Host, Limits, Worker, options};
 
 const NATIVE: &str = "native";
@@ -53,7 +53,9 @@ impl Backends {
     /// The names of `native` and of whatever else is installed.
     pub fn installed(&self) -> Vec<String> {
         let mut names = self.names();
-        names.retain(|name| name != TORCH.name || TORCH.find(&self.host).is_ok());
+        names.retain(|name| {
+            python::framework(name).is_none_or(|framework| framework.find(&self.host).is_ok())
+        });
         names
     }
 
@@ -94,7 +96,9 @@ impl Backends {
     }
 
     fn names(&self) -> Vec<String> {
-        let built_in = [NATIVE, TORCH.name].map(str::to_owned);
+        let built_in = Vec::from_iter(
+            [NATIVE].into_iter().chain(FRAMEWORKS.iter().map(|it| it.name)).map(str::to_owned),
+        );
         let external = self.host.external_backends().into_keys().filter(|n| !built_in.contains(n));
         built_in.iter().cloned().chain(external).collect()
     }
@@ -105,16 +109,16 @@ impl Backends {
         let (program, launch) = if name == NATIVE {
             options::validate(&options, &options::native())?;
             (self.host.fathomer.clone(), Launch::Native)
-        } else if name == TORCH.name {
-            options::validate(&options, &options::torch())?;
+        } else if let Some(framework) = python::framework(name) {
+            options::validate(&options, &(framework.options)())?;
             edited_source =
                 options.get("source").map(|file| read_source(file.as_ref())).transpose()?;
             let python = match options.get("python") {
-                Some(named) => TORCH.accept(&self.host, named.as_ref())?,
-                None => TORCH.find(&self.host)?,
+                Some(named) => framework.accept(&self.host, named.as_ref())?,
+                None => framework.find(&self.host)?,
             };
             let package = Arc::new(python::unpack().map_err(|error| error.to_string())?);
-            (python, Launch::Python { module: TORCH.module, package })
+            (python, Launch::Python { framework, package })
         } else {
             (self.external(name)?, Launch::External)
         };

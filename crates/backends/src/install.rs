@@ -4,11 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
-use crate::python::{TORCH, interpreter};
+use crate::python::{self, FRAMEWORKS, interpreter};
 use crate::{BackendStatus, Backends, Host, Scratch, options};
-
-/// The default index's Linux build brings gigabytes of CUDA libraries.
-const TORCH_CPU_INDEX: &str = "https://download.pytorch.org/whl/cpu";
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
@@ -33,14 +30,14 @@ impl Backends {
         name: &str,
         notice: &mut dyn FnMut(&str),
     ) -> Result<BackendStatus, InstallError> {
-        if name != TORCH.name {
-            let known = [TORCH.name.to_owned()];
-            return Err(InstallError::Unknown(options::unknown(
+        let unknown = || {
+            InstallError::Unknown(options::unknown(
                 "installable backend",
                 name,
-                &known,
-            )));
-        }
+                FRAMEWORKS.iter().map(|it| &it.name),
+            ))
+        };
+        let framework = python::framework(name).ok_or_else(unknown)?;
         let link = self.host.private_environment(name).ok_or(InstallError::NoCache)?;
         let parent = link.parent().ok_or(InstallError::NoCache)?;
         let unwritable = |cause| InstallError::Folder { folder: parent.to_owned(), cause };
@@ -51,14 +48,23 @@ impl Backends {
 
         notice(&format!("Making an environment in {}", link.display()));
         installer.create(draft.path())?;
-        if !self.host.has_gpu {
-            notice("There is no GPU, so installing PyTorch's CPU build");
-            if installer.install(&python, &[name], Some(TORCH_CPU_INDEX)).is_err() {
+        if framework.cpu_index.is_some() && !self.host.has_gpu {
+            notice("There is no GPU, so installing the CPU build");
+            if installer.install(&python, &[name], framework.cpu_index).is_err() {
                 notice("The CPU build could not be had, so installing the larger default build");
             }
         }
-        notice(&format!("Installing {}", TORCH.packages.join(", ")));
-        installer.install(&python, TORCH.packages, None)?;
+        for packages in [framework.packages, framework.extras]
+            .into_iter()
+            .filter(|packages| !packages.is_empty())
+        {
+            notice(&format!("Installing {}", packages.join(", ")));
+            installer.install(&python, packages, None)?;
+        }
+        if let Some(package) = framework.telemetry {
+            notice(&format!("Removing {package}"));
+            installer.remove(&python, package)?;
+        }
 
         notice("Trying it");
         let status = Backends::on(Host { python: Some(python), ..self.host.clone() }).status(name);
@@ -105,6 +111,19 @@ impl Installer {
                 "make an environment (on Debian and Ubuntu that needs `python3-venv`, or `uv`)",
                 Command::new(python).args(["-m", "venv"]).arg(folder),
             ),
+        }
+    }
+
+    fn remove(&self, python: &Path, package: &str) -> Result<(), InstallError> {
+        let step = "remove the telemetry";
+        match self {
+            Self::Uv(uv) => run(
+                step,
+                Command::new(uv).args(["pip", "uninstall", "--python"]).arg(python).arg(package),
+            ),
+            Self::Pip(_) => {
+                run(step, Command::new(python).args(["-m", "pip", "uninstall", "--yes", package]))
+            }
         }
     }
 

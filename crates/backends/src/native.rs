@@ -45,11 +45,15 @@ fn converse() -> std::io::Result<()> {
 
 fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
     match (request, loaded) {
-        (Request::Load { job: Job::Model(job) }, loaded) => match job::Settings::read(&job.options)
-        {
-            Ok(settings) => Ok(loaded.insert(Loaded::new(job, settings)?).describe()),
-            Err(reason) => Ok(Reply::Unsupported { reason }),
-        },
+        (Request::Load { job: Job::Model(job) }, loaded) => {
+            match job::Settings::read(&job.setup.options) {
+                Ok(settings) => Ok(loaded.insert(Loaded::new(job, settings)?).describe()),
+                Err(reason) => Ok(Reply::Unsupported { reason }),
+            }
+        }
+        (Request::Load { .. } | Request::Export { .. }, _) => {
+            Ok(Reply::Unsupported { reason: "it runs only models".to_owned() })
+        }
         (_, None) => Err("no job is loaded".into()),
         (Request::Inspect(request), Some(job)) => job.inspect(&request),
         (Request::Update(request), Some(job)) => job.update(&request),

@@ -32,6 +32,17 @@ pub fn torch() -> Allowed {
     ])
 }
 
+pub fn openvino() -> Allowed {
+    allowed([("python", Values::Any), ("shapes", one_of(&["static", "dynamic"]))])
+}
+
+pub fn onnx_runtime() -> Allowed {
+    openvino()
+        .into_iter()
+        .chain(allowed([("optimise", one_of(&["all", "extended", "basic", "off"]))]))
+        .collect()
+}
+
 /// From the options in a worker's hello.
 pub fn declared(options: &BTreeMap<String, Vec<String>>) -> Allowed {
     let values =

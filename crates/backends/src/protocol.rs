@@ -28,6 +28,11 @@ pub enum Request {
     Time(Time),
     Call(Call),
     Profile(Profile),
+    /// Of a user's module: writes `inputs.safetensors`, and on request `model.onnx`, into a folder.
+    Export {
+        out: PathBuf,
+        onnx: bool,
+    },
     /// Writes the weights and the optimiser's slots, under the model's names.
     Save {
         out: PathBuf,
@@ -60,6 +65,7 @@ pub enum Reply {
     },
     Timed(Timed),
     Called(Called),
+    Exported(Exported),
     /// The request is sound, but this backend cannot do it.
     Unsupported {
         reason: String,
@@ -95,6 +101,86 @@ pub struct Hello {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Job {
     Model(ModelJob),
+    Onnx(FileJob),
+    Pytorch(FileJob),
+}
+
+impl Job {
+    /// As a worker's hello names it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Model(_) => "model",
+            Self::Onnx(_) => "onnx",
+            Self::Pytorch(_) => "pytorch",
+        }
+    }
+
+    pub fn setup(&self) -> &Setup {
+        match self {
+            Self::Model(job) => &job.setup,
+            Self::Onnx(job) | Self::Pytorch(job) => &job.setup,
+        }
+    }
+
+    pub fn setup_mut(&mut self) -> &mut Setup {
+        match self {
+            Self::Model(job) => &mut job.setup,
+            Self::Onnx(job) | Self::Pytorch(job) => &mut job.setup,
+        }
+    }
+}
+
+/// What every kind of job has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// Whether a step includes the backward pass and the update.
+    pub trains: bool,
+    /// In the order in which the model takes them.
+    pub inputs: Vec<String>,
+    pub dims: BTreeMap<String, usize>,
+    /// One file a batch, with tensors by input name. All have the same shapes.
+    pub batches: Vec<PathBuf>,
+    pub seed: u64,
+    pub threads: usize,
+    pub device: String,
+    pub precision: String,
+    pub options: BTreeMap<String, String>,
+    /// For compiled code. Shared by the contender's workers on this task, and empty for the first.
+    pub cache: PathBuf,
+}
+
+/// A user's own file, untouched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileJob {
+    pub path: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
+    #[serde(flatten)]
+    pub setup: Setup,
+}
+
+/// How to call the function in a user's Python file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub function: String,
+    /// The working folder.
+    pub folder: PathBuf,
+    pub arguments: BTreeMap<String, String>,
+    /// Absent for that of its example.
+    pub batch: Option<usize>,
+    /// Unless it is zero, the seed of a change to each weight by about a millionth.
+    pub nudge: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exported {
+    pub inputs: Vec<String>,
+    pub batch: usize,
+    pub has_loss: bool,
+    pub parameters: u64,
+    pub flops: u64,
+    /// Why there is no ONNX file, though one was asked for.
+    pub refusal: Option<String>,
 }
 
 /// One entry point of a model, with all that is needed to run its steps.
@@ -107,30 +193,19 @@ pub struct ModelJob {
     /// The source to run, if the worker asked for one.
     pub source: Option<PathBuf>,
     pub entry: String,
-    /// Whether a step includes the backward pass and the update.
-    pub trains: bool,
-    /// In the orders in which generated code takes and gives them.
-    pub inputs: Vec<String>,
+    /// In the order in which generated code gives them.
     pub outputs: Vec<String>,
-    pub dims: BTreeMap<String, usize>,
     /// Parameters and buffers by dotted name.
     pub weights: PathBuf,
-    /// One file a batch, with tensors by input name. All have the same shapes.
-    pub batches: Vec<PathBuf>,
     /// By parameter group.
     pub learning_rates: BTreeMap<String, f64>,
-    pub seed: u64,
-    pub threads: usize,
-    pub device: String,
-    pub precision: String,
-    pub options: BTreeMap<String, String>,
-    /// For compiled code. Shared by the contender's workers on this task, and empty for the first.
-    pub cache: PathBuf,
     /// The entry's random layers, in the order in which they run.
     pub random_layers: Vec<RandomLayer>,
     /// What a [`Call`] may name. One that trains is here only if it is the job's own.
     #[serde(default)]
     pub entries: BTreeMap<String, Signature>,
+    #[serde(flatten)]
+    pub setup: Setup,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,21 +5,66 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::options::{self, Allowed};
 use crate::{Host, Scratch};
 
 /// A backend that lives in a Python environment.
+#[derive(Debug)]
 pub struct Framework {
     pub name: &'static str,
     pub module: &'static str,
     /// What its worker imports, each under the name that it is installed by.
     pub packages: &'static [&'static str],
+    /// What an installation gets besides, for work that not every user needs.
+    pub extras: &'static [&'static str],
+    /// What comes with those, and only reports on its use.
+    pub telemetry: Option<&'static str>,
+    /// Where a build without gigabytes of CUDA libraries is to be had.
+    pub cpu_index: Option<&'static str>,
+    pub options: fn() -> Allowed,
+    /// Guesses, for planning: the seconds until its worker is ready, and the bytes that it then holds.
+    pub start_seconds: f64,
+    pub idle_bytes: u64,
 }
 
-pub const TORCH: Framework = Framework {
-    name: "torch",
-    module: "fathomer_worker.torch_worker",
-    packages: &["torch", "numpy", "safetensors"],
+const ONNX_RUNTIME: Framework = Framework {
+    name: "onnxruntime",
+    module: "fathomer_worker.onnxruntime_worker",
+    packages: &["onnxruntime", "numpy", "safetensors"],
+    extras: &[],
+    telemetry: None,
+    cpu_index: None,
+    options: options::onnx_runtime,
+    start_seconds: 1.0,
+    idle_bytes: 150 << 20,
 };
+
+pub const FRAMEWORKS: &[Framework] = &[
+    Framework {
+        name: "torch",
+        module: "fathomer_worker.torch_worker",
+        packages: &["torch", "numpy", "safetensors"],
+        extras: &["onnx", "onnxscript"],
+        telemetry: None,
+        cpu_index: Some("https://download.pytorch.org/whl/cpu"),
+        options: options::torch,
+        start_seconds: 3.0,
+        idle_bytes: 600 << 20,
+    },
+    ONNX_RUNTIME,
+    Framework {
+        name: "openvino",
+        module: "fathomer_worker.openvino_worker",
+        packages: &["openvino", "numpy", "safetensors"],
+        telemetry: Some("openvino-telemetry"),
+        options: options::openvino,
+        ..ONNX_RUNTIME
+    },
+];
+
+pub fn framework(name: &str) -> Option<&'static Framework> {
+    FRAMEWORKS.iter().find(|framework| framework.name == name)
+}
 
 /// Each file's name and text.
 const WORKER_FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/worker_files.rs"));
@@ -131,4 +176,5 @@ pub fn configure(command: &mut Command, module: &str, package: &Scratch) {
     // `-m` imports from the working folder first, so a user's own `torch.py` must not be in it.
     command.args(["-m", module]).current_dir(package.path()).env_remove("PYTHONSAFEPATH");
     command.env("PYTHONUNBUFFERED", "1").env("PYTHONFAULTHANDLER", "1");
+    command.env("ORT_DISABLE_TELEMETRY", "1").env("HF_HUB_DISABLE_TELEMETRY", "1");
 }

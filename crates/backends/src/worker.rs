@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::protocol::{
-    self, Call, Called, Draw, Hello, Inspect, Job, Loaded, Profile, Reply, Request, Steps, Time,
-    Timed, Update,
+    self, Call, Called, Draw, Exported, Hello, Inspect, Job, Loaded, Profile, Reply, Request,
+    Steps, Time, Timed, Update,
 };
 use crate::{Contender, Probe};
 use link::Link;
@@ -92,14 +92,14 @@ impl Worker {
     }
 
     pub fn load(&mut self, job: Job) -> Result<Loaded, Fault> {
-        let Job::Model(model) = &job;
+        let setup = job.setup();
         let lacks = |what: &str, wanted: &str, offered: &[String]| {
             let reason = format!("it has no {what} `{wanted}` here, only {}", offered.join(", "));
             offered.iter().all(|name| name != wanted).then_some(reason)
         };
-        if let Some(reason) = lacks("job", "model", &self.hello.jobs)
-            .or_else(|| lacks("device", &model.device, &self.hello.devices))
-            .or_else(|| lacks("precision", &model.precision, &self.hello.precisions))
+        if let Some(reason) = lacks("job", job.kind(), &self.hello.jobs)
+            .or_else(|| lacks("device", &setup.device, &self.hello.devices))
+            .or_else(|| lacks("precision", &setup.precision, &self.hello.precisions))
         {
             return Err(self.link.fault(FaultKind::Unsupported, reason));
         }
@@ -197,6 +197,14 @@ impl Worker {
                 Err(self.fault(FaultKind::Diverged, format!("the loss became {}", loss.0)))
             }
             None => Ok(called),
+        }
+    }
+
+    pub fn export(&mut self, out: PathBuf, onnx: bool) -> Result<Exported, Fault> {
+        let phase = "running the module and exporting it";
+        match self.ask(&Request::Export { out, onnx }, COMPILE_DEADLINE, phase)? {
+            Reply::Exported(exported) => Ok(exported),
+            other => Err(refusal(&mut self.link, other, "exported", phase)),
         }
     }
 

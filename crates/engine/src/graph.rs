@@ -118,7 +118,7 @@ pub enum Op {
     },
     /// Of two matrices, or of two stacks of them.
     MatMul,
-    /// Images, filters.
+    /// Images, filters. These are dense and have no gaps, or else there is one for each channel.
     Conv(Window),
     /// The output's gradient, filters.
     ConvInputGradient(Window),

@@ -6,6 +6,7 @@ mod losses;
 mod norms;
 mod optimiser;
 mod random;
+mod windows;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

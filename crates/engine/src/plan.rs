@@ -1,6 +1,7 @@
 //! A plan: the kernel calls of one program, in order, with every tensor's place in memory fixed.
 
 mod account;
+mod depthwise;
 mod images;
 mod loops;
 mod map;
@@ -12,6 +13,7 @@ mod view;
 
 use std::ops::Range;
 
+use fathomer_kernels::depthwise::Depthwise;
 use fathomer_model::DType;
 
 pub use account::{Account, Role};
@@ -104,7 +106,11 @@ pub enum Work {
     MatMul(MatMul),
     Correlate(Correlate),
     FilterGradient(FilterGradient),
-    /// A unit is an image.
+    /// A unit is a row of positions.
+    Depthwise(Depthwise),
+    /// A unit is an image, here and in the next three.
+    DepthwiseInputGradient(Depthwise),
+    DepthwiseFilterGradient(Depthwise),
     MaxPool(fathomer_kernels::pool::Pooling),
     MaxPoolGradient(fathomer_kernels::pool::Pooling),
     /// A unit is an id.

@@ -1,6 +1,7 @@
 //! The `fathomer` program: arguments in, output out. `docs/cli.md` is its manual.
 
 mod commands;
+mod gating;
 mod measuring;
 mod options;
 mod output;
@@ -11,7 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    backends, data, export, import, infer, kernels, list, profile, report, run, study, train,
+    backends, compare, data, export, import, infer, kernels, list, profile, report, run, study,
+    train,
 };
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
@@ -30,6 +32,7 @@ const EXAMPLES: &str = "Examples:
   fathomer run
   fathomer backends install torch
   fathomer run cifar-cnn --on torch,native
+  fathomer run model.onnx --threads 1,2 --batch 1,8
   fathomer train memnet";
 
 #[derive(Subcommand)]
@@ -50,10 +53,12 @@ enum Command {
     Study(study::Args),
     /// Add DAWNBench's entries and MLPerf's logs to the leaderboards
     Import(import::Args),
+    /// Find what has become slower between two folders of results
+    Compare(compare::Args),
     /// Fetch a dataset, or check what a folder holds
     Data(data::Args),
-    /// Write a workload as a framework's source code, with weights
-    Export(export::Args),
+    /// Write a model as a framework's source code or as ONNX, with weights
+    Export(Box<export::Args>),
     /// Write the HTML page for a folder of results, or export them
     Report(report::Args),
     /// Show which backends work here, or install one
@@ -77,6 +82,7 @@ fn main() -> ExitCode {
         Command::Infer(args) => args.execute(),
         Command::Study(args) => args.execute(),
         Command::Import(args) => args.execute(),
+        Command::Compare(args) => args.execute(),
         Command::Data(args) => args.execute(),
         Command::Export(args) => args.execute(),
         Command::Report(args) => args.execute(),

@@ -17,7 +17,7 @@ pub struct SweepOptions {
     /// whatever is installed]
     #[arg(long, value_name = "BACKEND,…", value_delimiter = ',')]
     on: Vec<String>,
-    /// Samples in a step [default: the workload's published size; for `fathomer infer`, 1]
+    /// Samples in a step [default: the workload's published size, or your model's own; for `fathomer infer`, 1]
     #[arg(long, value_name = "N,…", value_delimiter = ',')]
     batch: Vec<usize>,
     /// Threads for each contender [default: one for each core that affinity and quota allow]
@@ -72,6 +72,7 @@ impl SweepOptions {
             seeds: self.model.seed.clone(),
             timeout: self.timeout,
             data: self.model.data(),
+            inputs: self.model.inputs,
             results: self.results.folder,
             ..Options::default()
         })
@@ -92,7 +93,13 @@ impl From<RunError> for Failure {
 
 /// Also writes the page.
 pub fn answer(sweep: &Sweep, records: &[Record]) -> Answer {
-    with_page(sweep.store(), records, fathomer_report::summary(records, &terminal()))
+    let text = fathomer_report::summary(records, &terminal())
+        + &fathomer_report::recommendations(records, &terminal());
+    let mut answer = with_page(sweep.store(), records, text);
+    fathomer_report::advice::json(records)
+        .into_iter()
+        .for_each(|(field, value)| answer.json[field] = value);
+    answer
 }
 
 /// For `train` and `infer`, with the boards on which they have rivals.

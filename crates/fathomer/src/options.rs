@@ -30,9 +30,9 @@ pub struct PriceOptions {
 }
 
 impl PriceOptions {
-    pub fn read(self) -> Result<Prices, Failure> {
+    pub fn read(&self) -> Result<Prices, Failure> {
         let file = self.prices.as_deref().map(Prices::read).transpose().map_err(Failure::input)?;
-        Ok(file.or(self.price_per_hour).unwrap_or_default())
+        Ok(file.or_else(|| self.price_per_hour.clone()).unwrap_or_default())
     }
 }
 
@@ -50,7 +50,10 @@ pub struct ModelOptions {
     /// else Fathomer's cache in `train` and `infer`, and generated batches in the others]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Change a workload's setting; `fathomer list` shows them
+    /// Samples for a model of your own: .npy, .npz or safetensors [default: made-up values]
+    #[arg(long, value_name = "FILE,…", value_delimiter = ',')]
+    pub inputs: Vec<PathBuf>,
+    /// Change a workload's setting, or give your function an argument; `fathomer list` shows a workload's
     #[arg(long, value_name = "KEY=VALUE", value_parser = listed::<String>)]
     set: Vec<(String, Vec<String>)>,
     /// Give the size of a model's named dimension
@@ -63,7 +66,11 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     pub fn is_given(&self) -> bool {
-        self.data.is_some() || !self.set.is_empty() || !self.dim.is_empty() || self.seed != [0]
+        self.data.is_some()
+            || !self.inputs.is_empty()
+            || !self.set.is_empty()
+            || !self.dim.is_empty()
+            || self.seed != [0]
     }
 
     pub fn data(&self) -> Option<PathBuf> {

@@ -47,7 +47,7 @@ pub fn conclude(outcome: Result<Answer, Failure>, as_json: bool) -> ExitCode {
     let (text, json, status) = match outcome {
         Ok(answer) => (answer.text, answer.json, if answer.has_failures { FAILED } else { 0 }),
         Err(Failure { message, status }) => {
-            note(&format!("error: {message}"));
+            format!("error: {message}").lines().for_each(note);
             (String::new(), json!({ "error": message }), status)
         }
     };

@@ -18,6 +18,26 @@ pub struct HubFile {
 impl HubFile {
     pub const PREFIX: &str = "hf:";
 
+    /// The file of a name that gives none.
+    pub const WEIGHTS: &str = "model.safetensors";
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// A file that lies in the same folder, or below it.
+    pub fn beside(&self, name: &str) -> Result<Self, FetchError> {
+        let folder = &self.file[..self.file.rfind('/').map_or(0, |last| last + 1)];
+        format!(
+            "{}{}/{folder}{}@{}",
+            Self::PREFIX,
+            self.repository,
+            name.trim_start_matches("./"),
+            self.revision
+        )
+        .parse()
+    }
+
     /// `OWNER/NAME`.
     pub fn repository(&self) -> &str {
         &self.repository
@@ -47,7 +67,7 @@ fn parse(text: &str) -> Option<HubFile> {
     let (path, revision) = text.rsplit_once('@').unwrap_or((text, MAIN));
     let mut parts = path.trim_end_matches('/').splitn(3, '/');
     let (owner, name) = (parts.next()?, parts.next()?);
-    let file = parts.next().unwrap_or("model.safetensors");
+    let file = parts.next().unwrap_or(HubFile::WEIGHTS);
     // In the cache, `--` parts the owner from the name.
     let is_name = |part: &str| is_plain_name(part) && !part.contains("--");
     let is_path = |path: &str| {

@@ -8,6 +8,7 @@
 pub mod ceiling;
 pub mod conv;
 pub mod ctc;
+pub mod depthwise;
 mod isa;
 pub mod lookup;
 mod math;

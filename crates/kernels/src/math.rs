@@ -1,7 +1,7 @@
 //! Elementary functions without branches or calls, so that loops over them vectorise. They fuse no
 //! multiply-add, and so give the same bits on every instruction set.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, PI};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, PI, SQRT_2};
 
 /// ln 2 in two parts, the first with so few bits that its multiples are exact.
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
@@ -90,6 +90,15 @@ pub fn normal_cdf(x: f32) -> f32 {
         polynomial(t, [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
     let tail = 0.5 * t * series * exp(-0.5 * x * x);
     if x < 0.0 { tail } else { 1.0 - tail }
+}
+
+/// Near zero by its own series, where the distribution function would lose its digits.
+#[inline(always)]
+pub fn erf(x: f32) -> f32 {
+    let series = FRAC_2_SQRT_PI
+        * x
+        * polynomial(x * x, [1., -1. / 3., 1. / 10., -1. / 42., 1. / 216., -1. / 1320.]);
+    if x.abs() < 0.5 { series } else { 2.0 * normal_cdf(SQRT_2 * x) - 1.0 }
 }
 
 /// Keeps a NaN, so that divergence shows in the loss.

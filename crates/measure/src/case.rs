@@ -1,17 +1,21 @@
-//! One task, prepared: the model, weights and batches that every contender is checked and timed on.
+//! One task, prepared: the model and batches that every contender is checked and timed on.
+
+mod definition;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use fathomer_backends::protocol::{self, Job, Loaded, ModelJob, Signature};
+use fathomer_backends::protocol::{self, Job, Loaded, Setup};
 use fathomer_backends::{Contender, Fault, FaultKind, Limits, Scratch, Worker};
-use fathomer_model::{BATCH, Dims, Entry, Model, ModelError, RandomKind};
-use fathomer_results::{Mode, Record, SourceFile, Task};
-use fathomer_rosetta::Framework;
-use fathomer_tensor::{Tensor, Tensors};
+use fathomer_model::{BATCH, Dims, Model, ModelError};
+use fathomer_results::{Mode, ModelInfo, Record, SourceFile, Task};
+use fathomer_tensor::Tensors;
 use sha2::{Digest, Sha256};
+
+pub use definition::Definition;
+pub(crate) use definition::model_info;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaseError {
@@ -29,21 +33,25 @@ impl CaseError {
     }
 }
 
+/// Gives the model and its weights, or why a user's file has none.
+pub(crate) type Importer = Box<dyn Fn() -> Result<(Model, Tensors), String> + Send + Sync>;
+
 pub struct Case {
     pub task: Task,
-    pub model: Model,
-    /// The entry point of the task's mode.
-    pub entry: Entry,
-    /// The task's batch and other dimensions.
-    pub dims: Dims,
-    pub weights: Tensors,
     pub batches: Vec<Tensors>,
-    pub model_hash: String,
+    pub info: ModelInfo,
     pub data_hash: String,
     /// Replaces the deadline of every phase of its workers.
     pub timeout: Option<Duration>,
-    /// All but what depends on the contender.
-    job: ModelJob,
+    /// What a reader should know of this task alone.
+    pub(crate) warnings: Vec<String>,
+    /// A user's own files. A worker gets the first that it takes, and else the definition.
+    originals: Vec<Job>,
+    /// All of a job but what depends on the contender.
+    setup: Setup,
+    /// A file is imported only once a worker needs that.
+    definition: OnceLock<Result<Definition, String>>,
+    importer: Option<Importer>,
     scratch: Scratch,
     /// By contender as typed.
     provenance: Mutex<HashMap<String, Provenance>>,
@@ -63,6 +71,10 @@ pub struct Started {
     pub loaded: Loaded,
 }
 
+pub(crate) fn unsupported(cause: impl ToString) -> Fault {
+    Fault { kind: FaultKind::Unsupported, ..Fault::failed(cause) }
+}
+
 impl Case {
     /// `task.workload` is only a label here, so any model makes a case.
     pub fn new(
@@ -71,57 +83,49 @@ impl Case {
         weights: Tensors,
         batches: Vec<Tensors>,
     ) -> Result<Self, CaseError> {
-        let entry = model.entry(entry_name(task.mode))?.clone();
-        let mut dims = task.dims.clone();
-        dims.insert(BATCH.to_owned(), task.batch);
-        batches.iter().try_for_each(|batch| fits(&model, &entry, &dims, batch))?;
+        let mut case = Self::bare(task, batches)?;
+        let definition = Definition::new(model, weights, &case)?;
+        case.info = ModelInfo {
+            hash: definition.hash.clone(),
+            ..model_info(&definition.model, case.task.mode, &definition.dims)?
+        };
+        Ok(Self { definition: OnceLock::from(Ok(definition)), ..case })
+    }
 
+    /// `originals` makes the jobs of a user's files.
+    pub(crate) fn of_files(
+        task: Task,
+        batches: Vec<Tensors>,
+        info: ModelInfo,
+        originals: impl FnOnce(&Setup) -> Vec<Job>,
+        importer: Importer,
+    ) -> Result<Self, CaseError> {
+        let case = Self::bare(task, batches)?;
+        Ok(Self { info, originals: originals(&case.setup), importer: Some(importer), ..case })
+    }
+
+    fn bare(task: Task, batches: Vec<Tensors>) -> Result<Self, CaseError> {
         let scratch = Scratch::new().map_err(CaseError::files)?;
-        let save = |name: &str, tensors| {
-            let path = scratch.path().join(format!("{name}.safetensors"));
-            fathomer_tensor::save(&path, tensors).map(|()| path).map_err(CaseError::files)
-        };
-        let json = serde_json::to_vec(&model).map_err(CaseError::files)?;
-        let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
-        let batch_files = batches.iter().enumerate().map(|(i, b)| save(&format!("batch-{i}"), b));
-        let Signature { trains, inputs, outputs } = signature(&model, &entry);
-        let callable =
-            model.entries.iter().filter(|other| other.name == entry.name || !other.trains());
-        let job = ModelJob {
-            model: scratch.path().join("model.json"),
-            model_format: fathomer_model::FORMAT,
-            source: None,
-            entry: entry.name.clone(),
-            trains,
-            inputs,
-            outputs,
-            dims: dims.clone(),
-            weights: save("weights", &weights)?,
-            batches: batch_files.collect::<Result<_, _>>()?,
-            learning_rates: groups.map(|group| (group.name.clone(), group.learning_rate)).collect(),
-            seed: task.seed,
-            threads: task.threads,
-            device: task.device.clone(),
-            precision: task.precision.clone(),
-            options: Default::default(),
-            cache: scratch.path().to_owned(),
-            random_layers: random_layers(&model, &entry),
-            entries: callable.map(|entry| (entry.name.clone(), signature(&model, entry))).collect(),
-        };
-        std::fs::write(&job.model, &json).map_err(CaseError::files)?;
+        let files = batches
+            .iter()
+            .enumerate()
+            .map(|(at, batch)| save(scratch.path().join(format!("batch-{at}.safetensors")), batch));
+        let setup =
+            Setup { batches: files.collect::<Result<_, _>>()?, ..setup(&task, scratch.path()) };
+        let (info, warnings, originals, definition, provenance) = Default::default();
         Ok(Self {
-            model_hash: format!("{:x}", Sha256::digest(&json)),
             data_hash: hash(&batches),
             timeout: None,
-            provenance: Mutex::default(),
+            importer: None,
             task,
-            model,
-            entry,
-            dims,
-            weights,
             batches,
-            job,
+            info,
+            warnings,
+            originals,
+            setup,
+            definition,
             scratch,
+            provenance,
         })
     }
 
@@ -130,23 +134,36 @@ impl Case {
         self.scratch.path()
     }
 
+    /// Whether some contenders may run a user's own file.
+    pub(crate) fn has_originals(&self) -> bool {
+        !self.originals.is_empty()
+    }
+
+    /// Every workload has one.
+    pub fn definition(&self) -> Result<&Definition, Fault> {
+        let import = || {
+            let (model, weights) =
+                self.importer.as_ref().expect("a case has a definition or an importer")()?;
+            Definition::new(model, weights, self).map_err(|error| error.to_string())
+        };
+        self.definition.get_or_init(import).as_ref().map_err(unsupported)
+    }
+
     /// Starts the check's reference, which computes in f32 on the CPU whatever the task asks.
     pub fn start_reference(&self, reference: &Contender) -> Result<Started, Fault> {
-        let (device, precision) = ("cpu".to_owned(), "f32".to_owned());
-        let job = ModelJob {
-            device,
-            precision,
-            options: reference.options().clone(),
-            ..self.job.clone()
-        };
         let mut worker = Worker::start(reference, self.limits())?;
-        Ok(Started { loaded: worker.load(Job::Model(job))?, worker })
+        let (mut job, _) = self.job(reference, worker.hello())?;
+        (job.setup_mut().device, job.setup_mut().precision) = ("cpu".to_owned(), "f32".to_owned());
+        Ok(Started { loaded: worker.load(job)?, worker })
     }
 
     pub fn start(&self, contender: &Contender) -> Result<Started, Fault> {
         let mut worker = Worker::start(contender, self.limits())?;
         let mut provenance = Provenance { hello: worker.hello().clone(), ..Provenance::default() };
-        let loaded = self.load(contender, &mut worker, &mut provenance);
+        let loaded = self.job(contender, worker.hello()).and_then(|(job, source)| {
+            provenance.source = source;
+            Ok(provenance.loaded.insert(worker.load(job)?).clone())
+        });
         let mut known = self.provenance.lock().unwrap_or_else(PoisonError::into_inner);
         let first = known.entry(contender.typed().to_owned()).or_insert(provenance);
         let loaded = loaded?;
@@ -174,45 +191,52 @@ impl Case {
         Limits { threads: self.task.threads, timeout: self.timeout }
     }
 
-    fn load(
+    /// Also gives the source that it names, if that is text.
+    fn job(
         &self,
         contender: &Contender,
-        worker: &mut Worker,
-        provenance: &mut Provenance,
-    ) -> Result<Loaded, Fault> {
-        if let Some(framework) = &worker.hello().source {
-            provenance.source = Some(self.source(framework, contender)?);
-        }
-        let source = provenance.source.as_ref().map(|source| self.write(source)).transpose();
-        let unwritable = |error: std::io::Error| Fault::failed(CaseError::files(error));
+        hello: &protocol::Hello,
+    ) -> Result<(Job, Option<SourceFile>), Fault> {
+        // An edited export stands in for the original too.
+        let is_taken = |job: &&Job| {
+            hello.jobs.iter().any(|kind| kind == job.kind()) && contender.edited_source().is_none()
+        };
+        let (mut job, source) = match self.originals.iter().find(is_taken) {
+            Some(original) => (original.clone(), None),
+            None if self.setup.trains && hello.source.as_deref() == Some(definition::ONNX) => {
+                return Err(unsupported("it only infers"));
+            }
+            None => self.definition()?.job(hello.source.as_deref(), contender.edited_source())?,
+        };
         let cache =
             self.scratch().join(format!("cache-{:.16x}", Sha256::digest(contender.typed())));
-        std::fs::create_dir_all(&cache).map_err(unwritable)?;
-        let (source, options) = (source.map_err(unwritable)?, contender.options().clone());
-        let job = ModelJob { source, options, cache, ..self.job.clone() };
-        Ok(provenance.loaded.insert(worker.load(Job::Model(job))?).clone())
+        std::fs::create_dir_all(&cache).map_err(|error| Fault::failed(CaseError::files(error)))?;
+        (job.setup_mut().options, job.setup_mut().cache) = (contender.options().clone(), cache);
+        Ok((job, source))
     }
+}
 
-    fn source(&self, framework: &str, contender: &Contender) -> Result<SourceFile, Fault> {
-        let unsupported =
-            |cause: String| Fault { kind: FaultKind::Unsupported, ..Fault::failed(cause) };
-        let framework: Framework = framework.parse().map_err(|e| unsupported(format!("{e}")))?;
-        let export = fathomer_rosetta::export(&self.model, framework)
-            .map_err(|e| unsupported(e.to_string()))?;
-        let text = contender.edited_source().map_or(export.source.text, str::to_owned);
-        Ok(SourceFile { name: export.source.name, text })
+/// With no batches yet.
+pub(crate) fn setup(task: &Task, cache: &Path) -> Setup {
+    Setup {
+        trains: task.mode == Mode::Train,
+        dims: dims(task),
+        seed: task.seed,
+        threads: task.threads,
+        device: task.device.clone(),
+        precision: task.precision.clone(),
+        cache: cache.to_owned(),
+        ..Setup::default()
     }
+}
 
-    /// Each text has a folder of its own, so that no cached bytecode can stand in for another.
-    fn write(&self, source: &SourceFile) -> std::io::Result<PathBuf> {
-        let folder = self.scratch().join(format!("source-{:x}", Sha256::digest(&source.text)));
-        let path = folder.join(&source.name);
-        if !path.exists() {
-            std::fs::create_dir_all(&folder)?;
-            std::fs::write(&path, &source.text)?;
-        }
-        Ok(path)
-    }
+/// The task's batch and other dimensions.
+pub(crate) fn dims(task: &Task) -> Dims {
+    task.dims.clone().into_iter().chain([(BATCH.to_owned(), task.batch)]).collect()
+}
+
+fn save(path: PathBuf, tensors: &Tensors) -> Result<PathBuf, CaseError> {
+    fathomer_tensor::save(&path, tensors).map(|()| path).map_err(CaseError::files)
 }
 
 pub(crate) fn entry_name(mode: Mode) -> &'static str {
@@ -220,37 +244,6 @@ pub(crate) fn entry_name(mode: Mode) -> &'static str {
         Mode::Train => fathomer_model::TRAIN,
         Mode::Infer => fathomer_model::INFER,
     }
-}
-
-fn signature(model: &Model, entry: &Entry) -> Signature {
-    Signature {
-        trains: entry.trains(),
-        inputs: model.inputs(entry).into_iter().map(|(name, _)| name.to_owned()).collect(),
-        outputs: entry.outputs.iter().map(|(name, _)| name.clone()).collect(),
-    }
-}
-
-fn fits(model: &Model, entry: &Entry, dims: &Dims, batch: &Tensors) -> Result<(), CaseError> {
-    for (name, wanted) in model.inputs(entry) {
-        let shape = wanted.bind(dims)?;
-        let is_wanted = |given: &Tensor| given.shape() == shape && given.dtype() == wanted.dtype;
-        if !batch.get(name).is_some_and(is_wanted) {
-            return Err(CaseError::Data(format!("it needs `{name}` as {}{shape:?}", wanted.dtype)));
-        }
-    }
-    Ok(())
-}
-
-fn random_layers(model: &Model, entry: &Entry) -> Vec<protocol::RandomLayer> {
-    let describe = |layer: fathomer_model::RandomLayer| protocol::RandomLayer {
-        name: layer.path,
-        kind: match layer.kind {
-            RandomKind::Dropout { .. } => protocol::RandomKind::Dropout,
-            RandomKind::Normal => protocol::RandomKind::Normal,
-            RandomKind::Survival { .. } => protocol::RandomKind::Survival,
-        },
-    };
-    model.random_layers(entry).into_iter().map(describe).collect()
 }
 
 /// SHA-256, in hexadecimal, of names, types, shapes and values.

@@ -6,6 +6,7 @@ mod draws;
 mod exam;
 mod finding;
 mod optimiser;
+mod original;
 mod paper;
 mod reference;
 mod subject;
@@ -17,9 +18,10 @@ use std::path::Path;
 use fathomer_backends::{Contender, Fault, Host};
 use fathomer_results::Check;
 
-use crate::case::{Case, hash};
+use crate::case::{Case, Definition, hash};
 use cache::Cache;
 use exam::Exam;
+pub(crate) use original::OriginalChecker;
 use paper::Paper;
 use subject::Process;
 
@@ -37,12 +39,19 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     /// Starts no process. Calibrations are kept in the user's cache.
-    pub fn new(case: &'a Case, reference: &'a Contender) -> Self {
+    pub fn new(case: &'a Case, reference: &'a Contender) -> Result<Self, Fault> {
         Self::with_cache(case, reference, Host::current().cache.as_deref())
     }
 
-    pub fn with_cache(case: &'a Case, reference: &'a Contender, cache: Option<&Path>) -> Self {
-        let Case { model, entry, dims, weights, task, model_hash, data_hash, .. } = case;
+    pub fn with_cache(
+        case: &'a Case,
+        reference: &'a Contender,
+        cache: Option<&Path>,
+    ) -> Result<Self, Fault> {
+        let (
+            Case { task, data_hash, .. },
+            Definition { model, entry, dims, weights, hash: model_hash, .. },
+        ) = (case, case.definition()?);
         let paper = Paper { model, entry, dims, weights, seed: task.seed };
         let identity = format!(
             "{} {model_hash} {data_hash} {} {} {dims:?} {} {}",
@@ -54,7 +63,7 @@ impl<'a> Checker<'a> {
         );
         let cache = Cache::new(cache, identity);
         let exam = Exam::new(paper, Process::reference(case, reference), cache);
-        Self { case, reference, exam }
+        Ok(Self { case, reference, exam })
     }
 
     /// Checks a contender in a worker of its own, which has ended when this returns.

@@ -44,6 +44,11 @@ pub enum PlanError {
     Engine(#[from] fathomer_engine::EngineError),
     #[error("{0}")]
     Memory(String),
+    #[error(transparent)]
+    Onnx(#[from] fathomer_onnx::FileError),
+    /// What was named cannot be built, imported or exported.
+    #[error("{0}")]
+    Unusable(String),
     #[error("{flag}: {cause}")]
     Option { flag: &'static str, cause: String },
 }

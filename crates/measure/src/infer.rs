@@ -1,5 +1,6 @@
 //! `fathomer infer`: check every contender, then score and time it over the test set.
 
+mod own;
 mod scenarios;
 
 use std::collections::BTreeSet;
@@ -8,18 +9,21 @@ use std::path::PathBuf;
 use fathomer_backends::Backends;
 use fathomer_data::Metric;
 use fathomer_model::INFER;
-use fathomer_results::{Experiment, Inference, Mode, Record, Task};
+use fathomer_results::{Experiment, Goal, Inference, Mode, Record, Task};
 use fathomer_tensor::NpyWriter;
 
+use crate::benchmark::Benchmark;
 use crate::data::Wanted;
 use crate::energy::Energy;
 use crate::error::Halt;
 use crate::lineup::{Flags, Lineup};
 use crate::play::Tournament;
 use crate::predict::{Judge, Scores, predict};
-use crate::session::Session;
+use crate::session::{Caller, Session};
 use crate::sweep::check_limit;
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
+use own::OwnServer;
+use scenarios::Workload;
 pub use scenarios::{Scenario, Scenarios};
 
 const FEATURES: &str = "features";
@@ -53,6 +57,22 @@ impl Plan {
         let sweep = Sweep::new(options, wanted, &[Mode::Infer], backends, progress)?;
         settings.scenarios.check(&sweep)?;
         sweep.subjects.iter().try_for_each(|subject| settings.target.goal(subject).map(drop))?;
+        for own in &sweep.own_models {
+            let is_unscored = own_goal(settings.target, &own.name)?.target.is_some()
+                && own.inputs.labels.is_none();
+            if is_unscored {
+                return Err(PlanError::option(
+                    "--target",
+                    "there is nothing to score by; add an array `labels` to --inputs",
+                ));
+            }
+            if settings.features.is_some() {
+                return Err(PlanError::option(
+                    "--features",
+                    "it is for the ResNets of `fathomer list`",
+                ));
+            }
+        }
         if let Some(path) = &settings.features {
             sweep.require_one("--features")?;
             if path.extension().is_none_or(|extension| extension != "npy") {
@@ -67,30 +87,55 @@ impl Plan {
 
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
-        self.sweep.each(progress, |_, subject, task, progress| {
-            let case = subject.case(task, self.sweep.options.timeout)?;
-            let mut lineup = Lineup::new(&self.sweep, subject, &case, self.flags(task))?;
-            let goal = self.settings.target.goal(subject)?;
+        self.sweep.each(progress, |_, benchmark, task, progress| {
+            let case = benchmark.case(task, self.sweep.options.timeout)?;
+            let mut lineup = Lineup::new(&self.sweep, benchmark, &case, self.flags(task));
+            let (goal, is_untrained) = match benchmark {
+                Benchmark::Workload(subject) => {
+                    (self.settings.target.goal(subject)?, subject.weights.is_none())
+                }
+                Benchmark::Own(own) => (own_goal(self.settings.target, &own.name)?, false),
+            };
             for record in &mut lineup.records {
                 record.goal = Some(goal.clone());
                 let untrained = "the weights are drawn from the seed, so the quality is that of \
-                    chance; give --weights";
-                record.warnings.extend(subject.weights.is_none().then(|| untrained.to_owned()));
+                                 chance; give --weights";
+                record.warnings.extend(is_untrained.then(|| untrained.to_owned()));
             }
             lineup.check(&case, progress)?;
             lineup.in_turn(progress, |_, contender, record, progress| {
-                let session = &mut Session::start(&case, contender)?;
-                let mut energy = Energy::new(&task.device, Some(0.0));
-                let inference = record.inference.insert(self.serve(
-                    session,
-                    (subject, task),
-                    &mut energy,
-                    progress,
-                )?);
+                let (mut energy, scenarios) =
+                    (Energy::new(&task.device, Some(0.0)), &self.settings.scenarios);
+                let warning = match benchmark {
+                    Benchmark::Workload(subject) => {
+                        let mut session = Session::start(&case, contender)?;
+                        let inference = record.inference.insert(self.serve(
+                            &mut session,
+                            (subject, task),
+                            &mut energy,
+                            progress,
+                        )?);
+                        scenarios.run(
+                            &mut Workload { session, subject, batch: task.batch },
+                            task,
+                            inference,
+                            progress,
+                        )
+                    }
+                    Benchmark::Own(own) => {
+                        let mut server = OwnServer {
+                            caller: Caller::start(&case, contender)?,
+                            own,
+                            case: &case,
+                            limit: self.settings.limit,
+                        };
+                        let inference =
+                            record.inference.insert(server.pass(&mut energy, progress)?);
+                        scenarios.run(&mut server, task, inference, progress)
+                    }
+                };
                 record.meters = energy.meters();
-                let warnings =
-                    self.settings.scenarios.run(session, (subject, task), inference, progress)?;
-                record.warnings.extend(warnings);
+                record.warnings.extend(warning?);
                 Ok(())
             })
         })
@@ -171,12 +216,20 @@ impl Plan {
                     (outputs[FEATURES].as_f32().unwrap_or_default(), outputs[FEATURES].shape()[1]);
                 file.append(&values[..batch.rows.len() * width])?;
             }
-            progress.event(Event::Scoring { backend: session.backend, done: number + 1, of });
+            progress.event(Event::Scoring {
+                backend: session.caller.backend,
+                done: number + 1,
+                of,
+            });
         }
         let scores = judge.map(|judge| judge.finish(session)).transpose()?.unwrap_or_default();
         features.map(NpyWriter::finish).transpose()?;
         Ok((scores, seconds))
     }
+}
+
+fn own_goal(target: Target, name: &str) -> Result<Goal, PlanError> {
+    target.goal_of(name, (Metric::Top1, None))
 }
 
 fn nanoseconds(seconds: f64) -> u64 {

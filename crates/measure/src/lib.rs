@@ -4,6 +4,7 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
+mod benchmark;
 mod case;
 mod ceilings;
 pub mod check;
@@ -12,11 +13,13 @@ mod data;
 mod download;
 mod energy;
 mod error;
+pub mod export;
 mod goal;
 pub mod infer;
 pub mod kernels;
 mod lineup;
 mod memory;
+mod own;
 mod play;
 mod predict;
 pub mod profile;
@@ -30,7 +33,7 @@ mod timing;
 pub mod train;
 mod weights;
 
-pub use case::{Case, CaseError, Started};
+pub use case::{Case, CaseError, Definition, Started};
 pub use download::relay;
 pub use error::{PlanError, RunError};
 pub use goal::Target;

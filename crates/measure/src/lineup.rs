@@ -3,44 +3,44 @@
 use std::collections::HashMap;
 
 use fathomer_backends::{Contender, Fault, FaultKind};
-use fathomer_results::{Experiment, ModelInfo, Record, Status, StoreError, Task};
+use fathomer_results::{Experiment, Mode, ModelInfo, Record, Status, StoreError, Task};
 
-use crate::check::Checker;
+use crate::benchmark::Benchmark;
+use crate::check::{Checker, OriginalChecker};
 use crate::error::Halt;
-use crate::{Case, CaseError, Event, Progress, RunError, Subject, Sweep};
+use crate::{Case, Event, Progress, RunError, Sweep};
 
 /// An experiment's own flags with their values, for the command that repeats it.
 pub type Flags = Vec<(&'static str, String)>;
 
 pub struct Lineup<'a> {
     sweep: &'a Sweep,
+    benchmark: Benchmark<'a>,
     case: &'a Case,
     /// In the order of the sweep's contenders.
     pub records: Vec<Record>,
 }
 
 impl<'a> Lineup<'a> {
-    pub fn new(
-        sweep: &'a Sweep,
-        subject: &Subject,
-        case: &'a Case,
-        flags: Flags,
-    ) -> Result<Self, CaseError> {
-        let (id, task) = (fathomer_results::new_id(), &case.task);
-        let (cost, ceilings) = (case.model.cost(&case.entry, &case.dims)?, sweep.ceilings(task));
+    pub fn new(sweep: &'a Sweep, benchmark: Benchmark<'a>, case: &'a Case, flags: Flags) -> Self {
+        let (id, task, ceilings) =
+            (fathomer_results::new_id(), &case.task, sweep.ceilings(&case.task));
+        let given = if let Benchmark::Workload(subject) = benchmark {
+            subject.weights.as_ref()
+        } else {
+            None
+        };
         let model = ModelInfo {
-            hash: case.model_hash.clone(),
-            parameters: case.model.parameter_count() as u64,
-            flops_per_step: cost.flops as u64,
-            bytes_per_step: Some(cost.bytes as u64),
-            weights_hash: subject.weights.as_ref().map(|weights| weights.hash.clone()),
+            weights_hash: given.map(|weights| weights.hash.clone()),
+            ..case.info.clone()
         };
         let (threads, cores) = (task.threads, sweep.machine.usable_cores());
         let crowded = (threads > cores).then(|| {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
-        let data = subject.data.describe(&case.data_hash);
-        let warnings: Vec<String> = crowded.into_iter().chain(subject.warnings()).collect();
+        let data = benchmark.describe_data(&case.data_hash);
+        let warnings: Vec<String> =
+            crowded.into_iter().chain(benchmark.warnings()).chain(case.warnings.clone()).collect();
         let price = sweep.options.price(&sweep.machine, task).ok().flatten();
         let priced = price.iter().map(|price| ("--price-per-hour", price.usd_per_hour.to_string()));
         let flags: Flags = flags.into_iter().chain(priced).collect();
@@ -56,7 +56,12 @@ impl<'a> Lineup<'a> {
             price: price.clone(),
             ..Record::new(task.clone(), backend, sweep.machine.clone())
         };
-        Ok(Self { sweep, case, records: sweep.contenders().enumerate().map(blank).collect() })
+        Self {
+            sweep,
+            benchmark,
+            case,
+            records: sweep.contenders().enumerate().map(blank).collect(),
+        }
     }
 
     /// The positions of the contenders that nothing has gone wrong with.
@@ -64,28 +69,60 @@ impl<'a> Lineup<'a> {
         (0..self.records.len()).filter(|&at| self.records[at].status == Status::Ok).collect()
     }
 
+    /// A file that is trained is held to its own runtime in inference too, as only that shows a wrong import.
+    pub fn check_all(&mut self, progress: &mut dyn Progress) -> Result<(), RunError> {
+        self.check(self.case, progress)?;
+        if matches!(self.benchmark, Benchmark::Own(_))
+            && !self.case.has_originals()
+            && !self.standing().is_empty()
+        {
+            let task = Task { mode: Mode::Infer, ..self.case.task.clone() };
+            self.check(&self.benchmark.case(&task, self.case.timeout)?, progress)?;
+        }
+        Ok(())
+    }
+
     /// Checks those that stand on a case, and saves the records of those that fall. The findings
     /// on a further case are added to the first's, under its entry's name.
     pub fn check(&mut self, case: &Case, progress: &mut dyn Progress) -> Result<(), StoreError> {
-        let mut checker = Checker::new(case, &self.sweep.reference);
-        let mut known = HashMap::new();
+        let mut original = match self.benchmark {
+            Benchmark::Own(own) if case.has_originals() => Some(OriginalChecker::new(case, own)),
+            _ => None,
+        };
+        let (mut checker, mut known) = (None, HashMap::new());
         for position in self.standing() {
             let (contender, record) =
                 (&self.sweep.contenders[position], &mut self.records[position]);
             progress.event(Event::Checking { backend: contender.typed() });
-            let found = known.entry(contender.typed()).or_insert_with(|| checker.check(contender));
+            let found = known.entry(contender.typed()).or_insert_with(|| match &mut original {
+                Some(original) => original.check(contender),
+                None => checker
+                    .get_or_insert_with(|| Checker::new(case, &self.sweep.reference))
+                    .as_mut()
+                    .map_err(|fault| fault.clone())?
+                    .check(contender)
+                    .map(Some),
+            });
+            record.warnings.extend(
+                original.as_ref().and_then(|it| it.warning.clone()).filter(|_| found.is_ok()),
+            );
             match found.clone() {
                 Err(fault) => blame(record, fault),
-                Ok(mut check) => {
+                Ok(None) => {}
+                Ok(Some(mut check)) => {
                     if let Some(mismatch) = &check.mismatch {
                         (record.status, record.reason) =
                             (Status::Mismatch, Some(mismatch.detail.clone()));
                     }
                     if let Some(first) = record.check.take() {
                         let kinds = check.tensors.iter_mut().map(|tensor| &mut tensor.kind);
-                        kinds.for_each(|kind| *kind = format!("{} {kind}", case.entry.name));
+                        kinds.for_each(|kind| *kind = format!("{} {kind}", case.task.mode));
                         check.tensors.splice(..0, first.tensors);
                         check.unchecked.splice(..0, first.unchecked);
+                        if check.mismatch.is_none() {
+                            (check.reference, check.self_checked) =
+                                (first.reference, first.self_checked);
+                        }
                     }
                     record.check = Some(check);
                 }
@@ -162,6 +199,7 @@ fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
     for (flag, path) in [("--data", &sweep.options.data), ("--weights", &sweep.options.weights)] {
         flags.extend(path.iter().map(|path| (flag, path.display().to_string())));
     }
+    flags.extend(sweep.options.inputs.iter().map(|path| ("--inputs", path.display().to_string())));
     let verb = match sweep.experiment {
         Experiment::Run => "run",
         Experiment::Train => "train",

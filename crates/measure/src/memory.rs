@@ -101,3 +101,32 @@ impl Need {
         Ok(need)
     }
 }
+
+/// Of a user's model, whose sizes are fixed. The check of its inference holds one copy of the weights.
+pub(crate) fn require_imported(
+    model: &Model,
+    entry: &str,
+    available: Option<u64>,
+) -> Result<(), String> {
+    let need = || {
+        let (entry, dims) = (model.entry(entry)?, Dims::new());
+        let weights = model
+            .state
+            .iter()
+            .map(|state| (state.elements() * size_of::<f32>()) as f64)
+            .sum::<f64>();
+        Ok(if entry.trains() {
+            Need::of(model, entry, &[dims], 1)?.total
+        } else {
+            IDLE_BYTES + weights + model.memory(entry, &dims)? as f64
+        })
+    };
+    match (need().map_err(|error: ModelError| error.to_string())?, available) {
+        (need, Some(available)) if need > available as f64 => Err(format!(
+            "imported, it needs about {:.1} GiB of memory, and {:.1} GiB is available",
+            need / GIB,
+            available as f64 / GIB
+        )),
+        _ => Ok(()),
+    }
+}

@@ -34,7 +34,7 @@ pub(crate) fn best_actions(
     let outputs =
         session.call(INFER, &[("states".to_owned(), Tensor::f32(shape, pixels))].into(), 0)?;
     if !is_finite(&outputs["values"]) {
-        return Err(session.not_finite("values"));
+        return Err(session.caller.not_finite("values"));
     }
     let rows = outputs["values"].as_f32().unwrap_or_default().chunks(players[0].actions());
     let best =
@@ -86,7 +86,7 @@ impl Tournament<'_> {
                 }
             }
             progress.event(Event::Scoring {
-                backend: session.backend,
+                backend: session.caller.backend,
                 done: scores.len(),
                 of: self.episodes,
             });

@@ -58,7 +58,7 @@ impl<'a> Judge<'a> {
 
 fn attribute(session: &mut Session<'_>, error: DataError) -> Halt {
     match error {
-        DataError::NotFinite { .. } => session.fault(FaultKind::Diverged, error),
+        DataError::NotFinite { .. } => session.caller.fault(FaultKind::Diverged, error),
         _ => error.into(),
     }
 }
@@ -85,7 +85,7 @@ fn translate(session: &mut Session<'_>, batch: &Tensors) -> Result<Tensors, Halt
     }
     // A word is chosen even among scores that are not numbers, so only the state can show them.
     if let Some((name, _)) = known.iter().find(|(_, tensor)| !crate::session::is_finite(tensor)) {
-        return Err(session.not_finite(name));
+        return Err(session.caller.not_finite(name));
     }
     Ok([("translation".to_owned(), Tensor::i64([rows, width], translation))].into())
 }

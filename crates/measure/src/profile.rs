@@ -11,10 +11,11 @@ use std::time::Duration;
 use fathomer_backends::Backends;
 use fathomer_results::{Ceilings, Experiment, Machine, Mode, Record, Task};
 
+use crate::benchmark::Benchmark;
 use crate::data::Wanted;
 use crate::lineup::{Lineup, blame};
 use crate::sweep::check_time;
-use crate::{Case, Event, Options, PlanError, Progress, RunError, Subject, Sweep};
+use crate::{Case, Event, Options, PlanError, Progress, RunError, Sweep};
 use seat::Seat;
 
 /// What each contender gets of a task, with and without its profiler together.
@@ -31,7 +32,7 @@ pub fn has_timeline(record: &Record) -> bool {
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// If empty, training and inference.
+    /// If empty, those that each model has.
     pub modes: Vec<Mode>,
     pub budget: Option<Duration>,
     /// A machine to project the step on to, and its cost of a launch in seconds.
@@ -55,13 +56,14 @@ impl Plan {
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
         check_time("--budget", settings.budget)?;
-        let modes = if settings.modes.is_empty() {
-            &[Mode::Train, Mode::Infer]
-        } else {
-            &settings.modes[..]
-        };
-        let sweep =
-            Sweep::new(options, Wanted::by(Experiment::Profile), modes, backends, progress)?;
+
+        let sweep = Sweep::new(
+            options,
+            Wanted::by(Experiment::Profile),
+            &settings.modes,
+            backends,
+            progress,
+        )?;
         if let Some(path) = &settings.timeline {
             sweep.require_one("--timeline")?;
             if settings.operations.as_ref() == Some(path) {
@@ -71,6 +73,9 @@ impl Plan {
                 ));
             }
             crate::sweep::prove_writable("--timeline", path)?;
+        }
+        if settings.stated.is_some() {
+            sweep.items().try_for_each(|(benchmark, task)| benchmark.model(task).map(drop))?;
         }
         if let Some(path) = &settings.operations {
             let [(subject, task)] = sweep.items().collect::<Vec<_>>()[..] else {
@@ -87,7 +92,7 @@ impl Plan {
     /// Tasks that differ only in their threads or mode take turns too, so that they can be compared.
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
         self.sweep.create_store()?;
-        let mut groups: Vec<Vec<(&Subject, &Task)>> = Vec::new();
+        let mut groups: Vec<Vec<(Benchmark<'_>, &Task)>> = Vec::new();
         for (subject, task) in self.sweep.items() {
             match groups.iter_mut().find(|group| {
                 Task { threads: task.threads, mode: task.mode, ..group[0].1.clone() } == *task
@@ -106,7 +111,7 @@ impl Plan {
 
     fn measure(
         &self,
-        group: &[(&Subject, &Task)],
+        group: &[(Benchmark<'_>, &Task)],
         progress: &mut dyn Progress,
     ) -> Result<Vec<Record>, RunError> {
         let cases =
@@ -124,8 +129,8 @@ impl Plan {
                     ("--launch-cost", format!("{launch_s}s")),
                 ]);
             }
-            let mut lineup = Lineup::new(&self.sweep, subject, case, flags)?;
-            lineup.check(case, progress)?;
+            let mut lineup = Lineup::new(&self.sweep, *subject, case, flags);
+            lineup.check_all(progress)?;
             lineups.push(lineup);
         }
         let standing = lineups

@@ -7,9 +7,9 @@ mod tests;
 use std::time::Duration;
 
 use fathomer_backends::{Backends, Contender};
-use fathomer_results::{Experiment, Mode, Record};
+use fathomer_results::{Experiment, Machine, Mode, Record, Task};
 
-use crate::case::entry_name;
+use crate::benchmark::Load;
 use crate::data::Wanted;
 use crate::sweep::check_time;
 use crate::{Options, PlanError, Progress, RunError, Sweep, timing};
@@ -21,6 +21,10 @@ const LONE_BUDGETS: [Duration; 2] = [Duration::from_secs(30), Duration::from_sec
 
 const LEAST_BUDGET: Duration = Duration::from_millis(100);
 
+/// That take turns together, and the share of the free memory that they may be expected to fill.
+const MAX_WORKERS: usize = 32;
+const MEMORY_SHARE: f64 = 0.7;
+
 // Guesses, for the expected duration only.
 const FLOPS_A_THREAD: f64 = 25e9;
 const STEP_OVERHEAD_SECONDS: f64 = 5e-4;
@@ -29,15 +33,20 @@ const REFERENCE_RUNS: f64 = 4.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// If empty, training and inference.
+    /// If empty, those that each model has.
     pub modes: Vec<Mode>,
     /// Timed work for each comparison; without one, the sweep shares at most a minute.
     pub budget: Option<Duration>,
+    /// What the recommendation for throughput must keep to.
+    pub max_latency: Option<Duration>,
 }
 
 pub struct Plan {
     pub sweep: Sweep,
     budget: Duration,
+    max_latency: Option<Duration>,
+    /// By task.
+    loads: Vec<Load>,
 }
 
 impl Plan {
@@ -48,30 +57,36 @@ impl Plan {
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
         check_time("--budget", settings.budget)?;
-        let both = [Mode::Train, Mode::Infer];
-        let modes = if settings.modes.is_empty() { &both[..] } else { &settings.modes };
-        let sweep = Sweep::new(options, Wanted::by(Experiment::Run), modes, backends, progress)?;
-        Self::of(sweep, settings.budget)
+        check_time("--max-latency", settings.max_latency)?;
+        let sweep =
+            Sweep::new(options, Wanted::by(Experiment::Run), &settings.modes, backends, progress)?;
+        Ok(Self { max_latency: settings.max_latency, ..Self::of(sweep, settings.budget)? })
     }
 
     pub(crate) fn of(sweep: Sweep, budget: Option<Duration>) -> Result<Self, PlanError> {
         let [all, most] =
             if sweep.contenders.len() == 1 { LONE_BUDGETS } else { COMPARISON_BUDGETS };
         let share = Duration::from_millis((all.as_millis() / sweep.tasks().len() as u128) as u64);
+        let loads = sweep
+            .items()
+            .map(|(benchmark, task)| benchmark.load(task))
+            .collect::<Result<_, _>>()?;
         sweep.create_store()?;
-        Ok(Self { budget: budget.unwrap_or(share.clamp(LEAST_BUDGET, most)), sweep })
+        Ok(Self {
+            budget: budget.unwrap_or(share.clamp(LEAST_BUDGET, most)),
+            max_latency: None,
+            loads,
+            sweep,
+        })
     }
 
     /// A rough guess from the budget and the models' arithmetic.
     pub fn expected_duration(&self) -> Duration {
         let loading: Vec<f64> =
             self.sweep.contenders.iter().map(Contender::usual_start_seconds).collect();
-        let seconds = self.sweep.items().map(|(subject, task)| {
-            let (model, dims) = (&subject.model, subject.recipe.dims(task.batch));
-            let cost =
-                model.entry(entry_name(task.mode)).and_then(|entry| model.cost(entry, &dims));
+        let seconds = self.sweep.tasks().zip(&self.loads).map(|(task, load)| {
             let threads = task.threads.min(self.sweep.machine.usable_cores());
-            let computing = cost.unwrap_or_default().flops / (FLOPS_A_THREAD * threads as f64);
+            let computing = load.flops / (FLOPS_A_THREAD * threads as f64);
             let step = STEP_OVERHEAD_SECONDS + computing;
             let checked_steps = STEPS_IN_A_CHECK * (REFERENCE_RUNS + loading.len() as f64);
             let checking = loading.iter().sum::<f64>() + step * checked_steps;
@@ -82,8 +97,46 @@ impl Plan {
 
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
-        self.sweep.each(progress, |_, subject, task, progress| {
-            contest::measure(self, subject, task, progress)
-        })
+        let (mut records, mut by_task) = (self.sweep.record_oversized(progress)?, Vec::new());
+        for group in self.groups(Machine::available_memory_bytes()) {
+            by_task.extend(group.iter().copied().zip(contest::measure(self, &group, progress)?));
+        }
+        by_task.sort_by_key(|(task, _)| *task);
+        records.extend(by_task.into_iter().flat_map(|(_, own)| own));
+        Ok(records)
+    }
+
+    /// Neighbours that differ only in their batch, threads or device take turns together, as far as memory lets
+    /// them, so that a recommendation among them is free of the machine's drift.
+    fn groups(&self, available_bytes: Option<u64>) -> Vec<Vec<usize>> {
+        let (tasks, contenders) = (Vec::from_iter(self.sweep.tasks()), &self.sweep.contenders);
+        // Fathomer holds a copy of the weights too.
+        let bytes = |&task: &usize| {
+            contenders.iter().map(Contender::usual_idle_bytes).sum::<u64>()
+                + (contenders.len() as u64 + 1) * self.loads[task].memory_bytes
+        };
+        let has_room = |group: &[usize]| {
+            group.len() * contenders.len() <= MAX_WORKERS
+                && group.iter().map(bytes).sum::<u64>() as f64
+                    <= MEMORY_SHARE * available_bytes.unwrap_or(0) as f64
+        };
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        for (index, &task) in tasks.iter().enumerate() {
+            let is_alike = |first: &Task| {
+                Task {
+                    batch: task.batch,
+                    threads: task.threads,
+                    device: task.device.clone(),
+                    ..first.clone()
+                } == *task
+            };
+            match groups.last_mut().filter(|group| {
+                is_alike(tasks[group[0]]) && has_room(&[&group[..], &[index]].concat())
+            }) {
+                Some(group) => group.push(index),
+                None => groups.push(vec![index]),
+            }
+        }
+        groups
     }
 }

@@ -13,16 +13,18 @@ use fathomer_games::GameError;
 use fathomer_results::{Ceilings, Experiment, Machine, Mode, Price, Record, Status, Store, Task};
 use fathomer_zoo::{Choices, Recipe};
 
+use crate::benchmark::Benchmark;
 use crate::data::{Data, Opened, Wanted};
+use crate::own::OwnModel;
 use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
 pub use tasks::duration;
-use tasks::or;
-pub(crate) use tasks::{check_limit, check_ranges, check_time, recipes, tasks};
+
+pub(crate) use tasks::{check_limit, check_ranges, check_time, or, recipes, tasks};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// Workloads and suites; `quick`.
+    /// Workloads, suites and users' own models; `quick`.
     pub what: Vec<String>,
     /// `--on`, the baseline first; `native` and whatever is installed.
     pub contenders: Vec<String>,
@@ -44,6 +46,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Without it, `run` generates batches, and the others use the user's cache.
     pub data: Option<PathBuf>,
+    /// For a user's own model; without them, values are made up.
+    pub inputs: Vec<PathBuf>,
     /// The store's folder.
     pub results: PathBuf,
     pub prices: Prices,
@@ -86,15 +90,16 @@ pub struct Sweep {
     pub(crate) machine: Machine,
     pub(crate) store: Store,
     pub(crate) subjects: Vec<Subject>,
-    /// Each with the index of its subject.
+    pub(crate) own_models: Vec<OwnModel>,
+    /// Each with the index of its subject, or past those of its model.
     tasks: Vec<(usize, Task)>,
     /// Those of a suite that do not fit in memory, each with the reason.
     oversized: Vec<(Task, String)>,
-    ceilings: RefCell<ceilings::Best>,
+    pub(crate) ceilings: RefCell<ceilings::Best>,
 }
 
 impl Sweep {
-    /// Reads the data and the weights, and writes nothing but what it fetches.
+    /// Without modes, each has its usual ones. Reads the data and the weights, and writes nothing but what it fetches.
     pub(crate) fn new(
         options: Options,
         wanted: Wanted,
@@ -102,19 +107,28 @@ impl Sweep {
         backends: &Backends,
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
-        let workloads =
-            fathomer_zoo::select(&or(&options.what, [fathomer_zoo::DEFAULT_SUITE.into()]))?;
-        tasks::check_ranges(&options, workloads.len() * modes.len())?;
+        let (files, names): (Vec<String>, Vec<String>) =
+            or(&options.what, [fathomer_zoo::DEFAULT_SUITE.into()])
+                .into_iter()
+                .partition(|word| OwnModel::is_meant(word));
+        let workloads = fathomer_zoo::select(&names)?;
+        tasks::check_ranges(&options, (workloads.len() + files.len()) * modes.len().max(1))?;
+        let (contenders, mut own_models) = (contenders(&options, backends)?, Vec::new());
+        for file in &files {
+            own_models.extend(OwnModel::open(file, &options, &contenders, backends, progress)?);
+        }
         let item = |recipe: Recipe| {
             let batch =
                 if wanted.experiment == Experiment::Infer { 1 } else { recipe.workload.batch };
-            Item { recipe, batch, modes: modes.to_vec() }
+            Item { recipe, batch, modes: or(modes, [Mode::Train, Mode::Infer]) }
         };
-        let items = recipes(&workloads, &or(&options.choices, [Choices::default()]))?
-            .into_iter()
-            .map(item)
-            .collect();
-        Self::of_items(options, items, wanted, backends, progress)
+        let choices = tasks::left_to_workloads(
+            &or(&options.choices, [Choices::default()]),
+            &workloads,
+            &own_models,
+        )?;
+        let items = recipes(&workloads, &choices)?.into_iter().map(item).collect();
+        Self::of_all(options, (items, own_models, modes), wanted, (contenders, backends), progress)
     }
 
     pub(crate) fn of_items(
@@ -124,8 +138,29 @@ impl Sweep {
         backends: &Backends,
         progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
-        tasks::check_ranges(&options, 1)?;
+        tasks::check_ranges(&options, items.len())?;
         let contenders = contenders(&options, backends)?;
+        Self::of_all(options, (items, Vec::new(), &[]), wanted, (contenders, backends), progress)
+    }
+
+    fn of_all(
+        options: Options,
+        (items, own_models, modes): (Vec<Item>, Vec<OwnModel>, &[Mode]),
+        wanted: Wanted,
+        (contenders, backends): (Vec<Contender>, &Backends),
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        if own_models.is_empty() && !options.inputs.is_empty() {
+            return Err(PlanError::option(
+                "--inputs",
+                "it is for a model of your own; a workload takes --data",
+            ));
+        }
+        if items.is_empty() && options.data.is_some() {
+            progress.event(Event::Note(
+                "A model of your own takes --inputs, so the folder of data is not used.",
+            ));
+        }
         let subjects = subjects(
             items.iter().map(|item| item.recipe.clone()).collect(),
             &options,
@@ -147,6 +182,20 @@ impl Sweep {
                 }
             }
         }
+        for (index, own) in (subjects.len()..).zip(&own_models) {
+            let batch = if wanted.experiment == Experiment::Infer && own.inputs.rows.is_some() {
+                own.least_batch()
+            } else {
+                own.batch
+            };
+            for task in
+                tasks(&own.outline(), batch, &or(modes, own.modes.clone()), &options, &machine)
+            {
+                options.price(&machine, &task)?;
+                own.prepare(&task)?;
+                all.push((index, task));
+            }
+        }
         if all.is_empty() {
             return Err(PlanError::Memory(oversized.swap_remove(0).1));
         }
@@ -161,6 +210,7 @@ impl Sweep {
             contenders,
             machine,
             subjects,
+            own_models,
         })
     }
 
@@ -183,8 +233,19 @@ impl Sweep {
         &self.store
     }
 
-    pub(crate) fn items(&self) -> impl Iterator<Item = (&Subject, &Task)> {
-        self.tasks.iter().map(|(subject, task)| (&self.subjects[*subject], task))
+    pub(crate) fn item(&self, index: usize) -> (Benchmark<'_>, &Task) {
+        let (of, task) = &self.tasks[index];
+        (
+            self.subjects.get(*of).map_or_else(
+                || Benchmark::Own(&self.own_models[of - self.subjects.len()]),
+                Benchmark::Workload,
+            ),
+            task,
+        )
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = (Benchmark<'_>, &Task)> {
+        (0..self.tasks.len()).map(|index| self.item(index))
     }
 
     /// Measures them once more, if the experiment shows them.
@@ -210,7 +271,12 @@ impl Sweep {
     pub(crate) fn each(
         &self,
         progress: &mut dyn Progress,
-        measure: impl Fn(usize, &Subject, &Task, &mut dyn Progress) -> Result<Vec<Record>, RunError>,
+        measure: impl Fn(
+            usize,
+            Benchmark<'_>,
+            &Task,
+            &mut dyn Progress,
+        ) -> Result<Vec<Record>, RunError>,
     ) -> Result<Vec<Record>, RunError> {
         let mut records = self.record_oversized(progress)?;
         for (index, (subject, task)) in self.items().enumerate() {

@@ -32,6 +32,14 @@ pub trait Stage {
 
     /// A fresh, loaded worker, and the seconds that it took to set up.
     fn start(&mut self, contender: usize) -> Result<(Self::Runner, f64), Fault>;
+    /// Those of one task are compared most finely, so their turns stay together.
+    fn task_of(&self, _contender: usize) -> usize {
+        0
+    }
+    /// How fast the machine is at this moment.
+    fn gauge(&self) -> Option<f64> {
+        None
+    }
     /// Seconds since any fixed moment.
     fn now(&self) -> f64;
     fn available_memory(&self) -> Option<u64>;
@@ -59,7 +67,7 @@ pub struct Outcome {
 /// Shares `budget` seconds of timed work among `contenders`. `seed` decides only their order.
 pub fn contest<S: Stage>(stage: &mut S, contenders: usize, budget: f64, seed: u64) {
     let outcome = || {
-        let timing = Timing { interleaved: true, budget_s: budget, rounds: Vec::new() };
+        let timing = Timing { interleaved: true, budget_s: budget, ..Timing::default() };
         Some(Outcome { timing, ..Outcome::default() })
     };
     let outcomes = std::iter::repeat_with(outcome).take(contenders).collect();
@@ -169,9 +177,14 @@ impl<S: Stage> Contest<'_, S> {
     /// One round: pairs of cycles, the first shuffled and the second its mirror image, so that a
     /// steady change of speed favours nobody.
     fn play(&mut self, mut players: Vec<Player<S::Runner>>, schedule: &Schedule, seconds: f64) {
-        let began = self.stage.now();
+        let (began, mut rates) = (self.stage.now(), Vec::new());
         for pair in 0..schedule::MAX_CYCLES / 2 {
             players.shuffle(&mut self.random);
+            let tasks =
+                Vec::from_iter(players.iter().map(|player| self.stage.task_of(player.contender)));
+            players.sort_by_key(|player| {
+                tasks.iter().position(|&task| task == self.stage.task_of(player.contender))
+            });
             let turn = schedule.turn(self.random.random());
             for cycle in [2 * pair, 2 * pair + 1] {
                 players.retain_mut(|player| {
@@ -179,6 +192,7 @@ impl<S: Stage> Contest<'_, S> {
                     taken.map_err(|fault| self.finish(player.contender, Some(fault))).is_ok()
                 });
                 players.reverse();
+                rates.extend(self.stage.gauge());
             }
             let spent = self.stage.now() - began;
             let half_a_pair = spent / (pair + 1) as f64 / 2.0;
@@ -190,7 +204,8 @@ impl<S: Stage> Contest<'_, S> {
             if let Some(outcome) = &mut self.outcomes[player.contender] {
                 let queued = player.runner.queued_seconds().zip(player.queued_in_warm_up);
                 outcome.usage.queued_seconds += queued.map_or(0.0, |(now, before)| now - before);
-                outcome.timing.rounds.push(player.round);
+                let machine_flops_per_s = fathomer_analysis::median(rates.iter().copied());
+                outcome.timing.rounds.push(Round { machine_flops_per_s, ..player.round });
             }
         }
     }

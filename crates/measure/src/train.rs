@@ -14,8 +14,10 @@ use fathomer_backends::Backends;
 use fathomer_results::{Clocks, Experiment, Mode, Price, Record, Repeat, Task, Trial};
 pub use fathomer_zoo::Length;
 
+use crate::benchmark::Benchmark;
 use crate::data::Wanted;
 use crate::lineup::{Flags, Lineup};
+use crate::own::OwnModel;
 use crate::session::Session;
 use crate::sweep::{check_limit, prove_writable};
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
@@ -94,7 +96,12 @@ impl Plan {
         let (mut starts, mut taken, set) = (Vec::new(), Vec::new(), fathomer_results::new_id());
         for (subject, task) in sweep.items() {
             let start = |contender| {
-                Start::new(&sweep, &settings, (subject, task, contender), (&set, &mut taken))
+                Start::new(
+                    &sweep,
+                    &settings,
+                    (subject.workload(), task, contender),
+                    (&set, &mut taken),
+                )
             };
             starts.push(sweep.contenders.iter().map(start).collect::<Result<Vec<_>, _>>()?);
         }
@@ -112,6 +119,7 @@ impl Plan {
     /// Saves each record as soon as it is known, and returns all, by task and then by contender.
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Record>, RunError> {
         self.sweep.each(progress, |index, subject, task, progress| {
+            let subject = subject.workload();
             // The result repeats them, but that may be hours away.
             let notes = subject.data.describe("").notes.into_iter().chain(subject.warnings());
             notes.for_each(|note| progress.event(Event::Note(&note)));
@@ -150,7 +158,12 @@ impl Plan {
     ) -> Result<Vec<Record>, RunError> {
         let timeout = self.sweep.options.timeout;
         let (case, goal) = (subject.case(task, timeout)?, self.settings.target.goal(subject)?);
-        let mut lineup = Lineup::new(&self.sweep, subject, &case, self.settings.flags(&starts[0]))?;
+        let mut lineup = Lineup::new(
+            &self.sweep,
+            Benchmark::Workload(subject),
+            &case,
+            self.settings.flags(&starts[0]),
+        );
         for (position, (record, start)) in lineup.records.iter_mut().zip(starts).enumerate() {
             (record.goal, record.clocks) = (Some(goal.clone()), Some(clocks(CLOCKS)));
             record.repeat = self.repeat(task, position, start);
@@ -191,6 +204,11 @@ impl Settings {
         progress: &mut dyn Progress,
     ) -> Result<Sweep, PlanError> {
         self.check()?;
+        if let Some(file) = options.what.iter().find(|word| OwnModel::is_meant(word)) {
+            return Err(PlanError::Unusable(format!(
+                "{file} has no dataset or target to train to; time its step with `fathomer run --mode train`, or its training with `fathomer train TASK -- PROGRAM`"
+            )));
+        }
         for workload in fathomer_zoo::select(&options.what)? {
             if workload.goal.play.is_some() && matches!(self.length, Some(Length::Epochs(_))) {
                 return Err(PlanError::option("--epochs", "a game has none; give --samples"));

@@ -102,6 +102,10 @@ impl Builder {
         self.state(name, shape, Role::Buffer, init, None)
     }
 
+    pub fn constant(&self, name: &str, shape: &[usize], init: Init) -> Var<'_> {
+        self.state(name, shape, Role::Constant, init, None)
+    }
+
     /// Sets how the weights of the layers that follow begin.
     pub fn initialise(&self, weights: Weights) {
         self.draft.borrow_mut().weights = weights;
@@ -270,8 +274,13 @@ impl Builder {
         var
     }
 
-    /// Adds a layer, and gives all its outputs.
-    fn apply<'b>(&'b self, layer: Layer, name: Option<&str>, inputs: &[Var<'b>]) -> Vec<Var<'b>> {
+    /// Adds a layer, and gives all its outputs. A named one owns the state that is named for it.
+    pub fn apply<'b>(
+        &'b self,
+        layer: Layer,
+        name: Option<&str>,
+        inputs: &[Var<'b>],
+    ) -> Vec<Var<'b>> {
         self.require_visible(name, inputs.iter().map(|input| input.value));
         let types: Vec<Type> = inputs.iter().map(Var::ty).collect();
         let results = layer.region().into_iter().flat_map(|region| &region.results);

@@ -79,7 +79,14 @@ impl Model {
 }
 
 fn is_view(layer: &Layer) -> bool {
-    matches!(layer, Layer::Reshape(_) | Layer::Permute(_) | Layer::Slice { .. } | Layer::Detach)
+    matches!(
+        layer,
+        Layer::Reshape(_)
+            | Layer::Permute(_)
+            | Layer::Slice { .. }
+            | Layer::Expand(_)
+            | Layer::Detach
+    )
 }
 
 struct Counter<'a> {
@@ -102,7 +109,9 @@ impl Counter<'_> {
         let output = &node.outputs[0].shape;
         let learns = |input: usize| f64::from(self.learning[node.inputs[input].node.0]);
         let passes = match node.layer {
-            Layer::Linear | Layer::Conv2d(_) | Layer::MatMul => 1.0 + learns(0) + learns(1),
+            Layer::Linear | Layer::Conv2d(_) | Layer::ConvTranspose2d(_) | Layer::MatMul => {
+                1.0 + learns(0) + learns(1)
+            }
             _ => 1.0 + 2.0 * f64::from(self.learning[id.0]),
         };
         // A cell's input may need no gradient, though its state does.
@@ -125,6 +134,9 @@ impl Counter<'_> {
             }
             Layer::Linear | Layer::Conv2d(_) => {
                 self.size(output)? * self.size(&inputs[1].shape[1..])?
+            }
+            Layer::ConvTranspose2d(_) => {
+                self.size(&inputs[0].shape)? * self.size(&inputs[1].shape[1..])?
             }
             Layer::MatMul => {
                 self.size(&inputs[0].shape)? * self.size(&output[output.len() - 1..])?

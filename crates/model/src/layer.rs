@@ -16,20 +16,22 @@ pub enum Layer {
     /// A parameter or buffer. Layers that use the same one are tied.
     State(StateId),
     /// A constant of the node's type and shape; a literal number where the shape is empty.
-    Fill(f64),
+    Fill(#[serde(with = "crate::number")] f64),
     /// The numbers 0, 1, … along the node's one axis.
     Range,
 
     /// `x[…, in]`, `weight[out, in]`, optional `bias[out]`.
     Linear,
-    /// `x[batch, in, height, width]`, `weight[out, in, rows, columns]`, optional `bias[out]`.
+    /// `x[batch, in, height, width]`, `weight[out, in / groups, rows, columns]`, optional `bias[out]`.
+    /// Each group of filters sees its own share of the channels.
     Conv2d(Window),
+    /// `x[batch, in, height, width]`, `weight[in, out, rows, columns]`, optional `bias[out]`: the
+    /// gradient of a convolution's input, of the least size that gives `x`'s.
+    ConvTranspose2d(Window),
     /// `x[batch, channels, height, width]`. Of equal maxima, the first gets the gradient.
     MaxPool2d(Window),
-    /// `x[batch, channels, height, width]`, over squares that do not overlap; sizes round down.
-    AvgPool2d {
-        size: usize,
-    },
+    /// `x[batch, channels, height, width]`. Padding counts as zeros.
+    AvgPool2d(Window),
     /// `x[batch, channels, …]`, then `scale`, `shift`, `running_mean`, `running_variance`.
     /// Training normalises by the batch's biased variance, and moves the running statistics
     /// `momentum` of the way to the batch's mean and unbiased variance.
@@ -42,7 +44,7 @@ pub enum Layer {
         epsilon: f64,
     },
     LocalResponseNorm(LocalResponse),
-    /// `ids[…]`, `table[rows, width]`. Lookups give no gradient to the `padding` row.
+    /// `ids[…]`, `table[rows, width]` of any type. Lookups give no gradient to the `padding` row.
     Embedding {
         padding: Option<usize>,
     },
@@ -51,9 +53,9 @@ pub enum Layer {
     /// `h[batch, width]` and `c`. Gives the next `h` and `c`.
     LstmCell,
     Scan(Scan),
-    /// `query[batch, heads, length, width]`, `key` and `value` of one length, then optionally a bool
-    /// `mask` that broadcasts to `[batch, heads, length, keys]` and is true where a key may be seen.
-    /// Scores are divided by `√width`. Every query must see a key.
+    /// `query[batch, heads, length, width]`, `key` and `value` of one length, then optionally a
+    /// `mask` that broadcasts to `[batch, heads, length, keys]`. Scores are divided by `√width`; a
+    /// mask of floats is then added, and one of bools is true where a key may be seen. Every query must see a key.
     Attention {
         /// No query sees a later key. It takes no mask.
         causal: bool,
@@ -78,8 +80,14 @@ pub enum Layer {
     Unary(Unary),
     /// Limits the input. Only what lies strictly between the limits gets a gradient.
     Clip {
+        #[serde(with = "crate::number")]
         low: f64,
+        #[serde(with = "crate::number")]
         high: f64,
+    },
+    /// `x` where it is positive, and else `slope * x`.
+    LeakyRelu {
+        slope: f64,
     },
     /// Two inputs of one type, broadcast as in NumPy.
     Binary(Binary),
@@ -116,6 +124,16 @@ pub enum Layer {
         axis: usize,
         start: usize,
         end: usize,
+        #[serde(default = "one", skip_serializing_if = "is_one")]
+        step: usize,
+    },
+    /// Stretches axes of size one, keeping their number.
+    Expand(Vec<Dim>),
+    /// Puts so many elements before and after each axis.
+    Pad {
+        widths: Vec<[usize; 2]>,
+        #[serde(with = "crate::number")]
+        value: f64,
     },
     Concat {
         axis: usize,
@@ -136,6 +154,22 @@ pub enum Layer {
     /// `label_lengths[batch]`. The mean over the batch of the negative log likelihood of all
     /// alignments, with class 0 as the blank. A row that has none counts as zero.
     Ctc,
+}
+
+fn one() -> usize {
+    1
+}
+
+fn is_one(step: &usize) -> bool {
+    *step == 1
+}
+
+fn undilated() -> [usize; 2] {
+    [1; 2]
+}
+
+fn is_undilated(dilation: &[usize; 2]) -> bool {
+    *dilation == undilated()
 }
 
 /// The label that cross-entropy passes over.
@@ -183,12 +217,25 @@ pub struct Window {
     pub size: [usize; 2],
     pub stride: [usize; 2],
     pub padding: [usize; 2],
+    /// From one tap to the next. Only [`Layer::Conv2d`] may have gaps.
+    #[serde(default = "undilated", skip_serializing_if = "is_undilated")]
+    pub dilation: [usize; 2],
 }
 
 impl Window {
+    pub const fn new(size: [usize; 2], stride: [usize; 2], padding: [usize; 2]) -> Self {
+        Self { size, stride, padding, dilation: [1; 2] }
+    }
+
+    /// Squares that do not overlap.
+    pub const fn tiles(size: usize) -> Self {
+        Self::new([size; 2], [size; 2], [0; 2])
+    }
+
     /// The number of positions along an axis, or `None` if there is none.
     pub fn positions(&self, axis: usize, extent: usize) -> Option<usize> {
-        let room = (extent + 2 * self.padding[axis]).checked_sub(self.size[axis])?;
+        let room = (extent + 2 * self.padding[axis])
+            .checked_sub(self.size[axis].checked_sub(1)? * self.dilation[axis] + 1)?;
         Some(room.checked_div(self.stride[axis])? + 1)
     }
 }
@@ -273,6 +320,20 @@ pub enum Unary {
     Sqrt,
     Square,
     Negate,
+    Erf,
+    /// Zero has no gradient.
+    Abs,
+    Sin,
+    Cos,
+    Floor,
+    /// `x * sigmoid(x)`.
+    Silu,
+    /// `x / 6 + 1 / 2`, clipped to between 0 and 1.
+    HardSigmoid,
+    /// `x` times its hard sigmoid.
+    HardSwish,
+    /// `ln(1 + eˣ)`.
+    Softplus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -281,8 +342,10 @@ pub enum Binary {
     Add,
     Subtract,
     Multiply,
-    /// Of floats only.
+    /// Integers round towards zero.
     Divide,
+    /// Of floats only.
+    Power,
     Equal,
     Greater,
 }

@@ -11,6 +11,7 @@ mod entry;
 mod graph;
 mod layer;
 mod memory;
+mod number;
 mod optimiser;
 mod shape;
 mod state;

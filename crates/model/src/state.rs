@@ -33,6 +33,8 @@ pub enum Role {
     Frozen,
     /// Kept up by a layer, as running statistics are.
     Buffer,
+    /// A table that nothing changes, such as a mask. The check does not nudge it.
+    Constant,
     /// The optimiser's, for one parameter or for all.
     Slot { slot: Slot, parameter: Option<StateId> },
 }
@@ -62,6 +64,13 @@ pub enum Init {
 pub enum Fan {
     In,
     Out,
+}
+
+impl Role {
+    /// Whether frameworks keep it apart from their parameters.
+    pub fn is_buffer(self) -> bool {
+        matches!(self, Self::Buffer | Self::Constant)
+    }
 }
 
 impl State {
@@ -120,7 +129,7 @@ impl Model {
         let counts = |&(index, state): &(usize, &State)| match state.role {
             Role::Parameter { .. } => true,
             Role::Frozen => assignments().all(|(target, _)| target.0 != index),
-            Role::Buffer | Role::Slot { .. } => false,
+            Role::Buffer | Role::Constant | Role::Slot { .. } => false,
         };
         self.state.iter().enumerate().filter(counts).map(|(_, state)| state.elements()).sum()
     }

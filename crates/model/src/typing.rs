@@ -13,6 +13,13 @@ macro_rules! require {
     };
 }
 
+impl Layer {
+    /// The types of its outputs, or why it cannot take these inputs. It must have no region.
+    pub fn outputs(&self, inputs: &[Type]) -> Result<Vec<Type>, String> {
+        outputs(self, inputs, &[])
+    }
+}
+
 /// `results` are the types of the results of the layer's region, if it has one.
 pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed<Vec<Type>> {
     let output = match (layer, inputs) {
@@ -29,8 +36,8 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
             require!(!causal || mask.is_empty(), "causal attention takes no mask");
             attended([query, key, value], mask)?
         }
-        (&Layer::AvgPool2d { size }, [x]) => {
-            slid(&Window { size: [size; 2], stride: [size; 2], padding: [0; 2] }, x)?
+        (Layer::ConvTranspose2d(window), [x, weight, bias @ ..]) => {
+            spread(window, x, weight, bias)?
         }
         (Layer::LayerNorm { .. }, [x, scale, shift]) => {
             require!(float(x)?.rank() >= 1, "{x} has no axis to normalise");
@@ -64,7 +71,8 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
         }
         (Layer::Linear, [x, weight, bias @ ..]) => linear(x, weight, bias)?,
         (Layer::Conv2d(window), [x, weight, bias @ ..]) => convolved(window, x, weight, bias)?,
-        (Layer::MaxPool2d(window), [x]) => {
+        (Layer::MaxPool2d(window) | Layer::AvgPool2d(window), [x]) => {
+            require!(window.dilation == [1, 1], "a pool's window cannot have gaps");
             let covered = (0..2).all(|axis| 2 * window.padding[axis] <= window.size[axis]);
             require!(covered, "padding may be half the window at most");
             slid(window, x)?
@@ -76,9 +84,9 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
         }
         (Layer::Embedding { padding }, [ids, table]) => {
             require!(ids.dtype == DType::I64, "ids must be integers, not {ids}");
-            require!(float(table)?.rank() == 2, "the table must be a matrix, not {table}");
+            require!(table.rank() == 2, "the table must be a matrix, not {table}");
             require!(*padding < table.shape[0].fixed(), "the padding row is outside {table}");
-            Type::f32([&ids.shape[..], &table.shape[1..]].concat())
+            Type::new(table.dtype, [&ids.shape[..], &table.shape[1..]].concat())
         }
         (Layer::Dropout { rate }, [x]) => {
             require!(*rate > 0.0 && *rate < 1.0, "the rate must lie between 0 and 1, not {rate}");
@@ -89,7 +97,7 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
             require!(results == inputs, "the branch must give {x}, as the shortcut is");
             float(x)?.clone()
         }
-        (Layer::Unary(_) | Layer::NormalLike, [x]) => float(x)?.clone(),
+        (Layer::Unary(_) | Layer::LeakyRelu { .. } | Layer::NormalLike, [x]) => float(x)?.clone(),
         (Layer::Detach, [x]) => x.clone(),
         (Layer::Cast(dtype), [x]) => Type::new(*dtype, x.shape.clone()),
         (Layer::Binary(op), [a, b]) => binary(*op, a, b)?,
@@ -119,12 +127,26 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
             require!(whole, "{order:?} is no order of the axes of {x}");
             Type::new(x.dtype, order.iter().map(|&axis| x.shape[axis].clone()).collect())
         }
-        (&Layer::Slice { axis, start, end }, [x]) => {
+        (&Layer::Slice { axis, start, end, step }, [x]) => {
             require!(
-                start < end && end <= fixed(x, axis)?,
+                start < end && end <= fixed(x, axis)? && step > 0,
                 "{x} has no {start}..{end} on axis {axis}"
             );
-            resized(x, axis, end - start)
+            resized(x, axis, (end - start).div_ceil(step))
+        }
+        (Layer::Expand(shape), [x]) => {
+            let stretched = Type::new(x.dtype, shape.clone());
+            let fits =
+                x.rank() == shape.len() && broadcast(&[stretched.clone(), x.clone()])? == *shape;
+            require!(fits, "{x} cannot be stretched to {stretched}");
+            stretched
+        }
+        (Layer::Pad { widths, .. }, [x]) => {
+            require!(widths.len() == x.rank(), "{x} has not {} axes to pad", widths.len());
+            let mut padded = widths.iter().enumerate().filter(|(_, widths)| **widths != [0, 0]);
+            padded.try_fold(x.clone(), |ty, (axis, [before, after])| {
+                Typed::Ok(resized(&ty, axis, before + fixed(x, axis)? + after))
+            })?
         }
         (&Layer::Concat { axis }, [first, ..]) => {
             let size = inputs.iter().map(|part| fixed(part, axis)).sum::<Typed<usize>>()?;
@@ -196,8 +218,8 @@ fn binary(op: Binary, a: &Type, b: &Type) -> Typed<Type> {
         "{a} and {b} are not numbers of one type"
     );
     let dtype = match op {
-        Binary::Add | Binary::Subtract | Binary::Multiply => a.dtype,
-        Binary::Divide => float(a)?.dtype,
+        Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide => a.dtype,
+        Binary::Power => float(a)?.dtype,
         Binary::Equal | Binary::Greater => DType::Bool,
     };
     Ok(Type::new(dtype, broadcast(&[a.clone(), b.clone()])?))
@@ -232,9 +254,25 @@ fn slid(window: &Window, x: &Type) -> Typed<Type> {
 
 fn convolved(window: &Window, x: &Type, weight: &Type, bias: &[Type]) -> Typed<Type> {
     let (output, filters) = (slid(window, x)?, fixed(weight, 0)?);
-    exactly(weight, &[filters, fixed(x, 1)?, window.size[0], window.size[1]].map(Dim::from))?;
+    let (channels, each) = (fixed(x, 1)?, fixed(weight, 1)?);
+    let divides = channels % each == 0 && filters % (channels / each) == 0;
+    require!(divides, "the weight {weight} does not fit {x}");
+    exactly(weight, &[filters, each, window.size[0], window.size[1]].map(Dim::from))?;
     bias.iter().try_for_each(|bias| exactly(bias, &[filters.into()]))?;
     Ok(resized(&output, 1, filters))
+}
+
+fn spread(window: &Window, x: &Type, weight: &Type, bias: &[Type]) -> Typed<Type> {
+    require!(float(x)?.rank() == 4, "[batch, channels, height, width] is needed, not {x}");
+    require!(window.dilation == [1, 1], "its window cannot have gaps");
+    let filters = fixed(weight, 1)?;
+    exactly(weight, &[fixed(x, 1)?, filters, window.size[0], window.size[1]].map(Dim::from))?;
+    bias.iter().try_for_each(|bias| exactly(bias, &[filters.into()]))?;
+    (0..2).try_fold(resized(x, 1, filters), |ty, axis| {
+        let whole = (fixed(x, axis + 2)? - 1) * window.stride[axis] + window.size[axis];
+        require!(whole > 2 * window.padding[axis], "the padding leaves nothing of {x}");
+        Ok(resized(&ty, axis + 2, whole - 2 * window.padding[axis]))
+    })
 }
 
 fn cell(recurrent: &Recurrent, x: &Type, rest: &[Type]) -> Typed<Vec<Type>> {
@@ -265,7 +303,7 @@ fn attended([query, key, value]: [&Type; 3], mask: &[Type]) -> Typed<Type> {
     let scores = product(query, &keys)?;
     for mask in mask {
         let fits = broadcast(&[scores.clone(), mask.clone()])? == scores.shape;
-        require!(mask.dtype == DType::Bool && fits, "{mask} cannot mask {scores}");
+        require!(mask.dtype != DType::I64 && fits, "{mask} cannot mask {scores}");
     }
     product(&scores, value)
 }

@@ -7,8 +7,7 @@ use crate::contest::{Contest, Entry};
 use crate::{printable, units};
 
 pub const GENERATED_DATA: &str = "generated data";
-pub const GENERATED_DATA_MEANING: &str =
-    "seeded batches of the dataset's shape were used; --data DIR uses the real ones.";
+pub const GENERATED_DATA_MEANING: &str = "seeded batches of the right shape were used; --data, or --inputs for your own model, gives real ones.";
 pub const SELF_CHECKED_MEANING: &str = "compared only with its own engine, optional passes off. \
     A fault in both shows only as another framework's mismatch.";
 

@@ -2,8 +2,10 @@
 //!
 //! Everything here is a pure function of its arguments. This Rust API is internal.
 
+pub mod advice;
 mod contest;
 mod findings;
+pub mod gate;
 mod html;
 pub mod leaderboard;
 mod profile;
@@ -20,5 +22,7 @@ pub mod units;
 
 pub use html::page;
 pub use seeds::spreads;
-pub use terminal::{Align, Table, Terminal, analyses, leaderboards, studies, summary};
+pub use terminal::{
+    Align, Table, Terminal, analyses, leaderboards, recommendations, studies, summary,
+};
 pub use text::{printable, printable_lines, shell_command};

@@ -87,7 +87,8 @@ fn separated(grid: &Grid) -> String {
 
 /// Those that have a table.
 fn analyses(records: &[Record]) -> Vec<Section> {
-    let mut sections = Vec::from_iter(seeds::section(records));
+    let mut sections = crate::advice::sections(records);
+    sections.extend(seeds::section(records));
     for study in &studies(records) {
         let findings = Findings::of(study);
         sections.extend(
@@ -123,7 +124,7 @@ pub fn markdown(records: &[Record]) -> Vec<(String, String)> {
     )]
 }
 
-fn marked(Section { title, sentences, grid, .. }: &Section) -> String {
+pub(crate) fn marked(Section { title, sentences, grid, .. }: &Section) -> String {
     let escaped = |text: &str| -> String {
         printable(text)
             .chars()

@@ -98,6 +98,8 @@ pub struct Record {
     #[serde(default)]
     pub source: Vec<SourceFile>,
     pub timing: Option<Timing>,
+    /// The bound that its sweep's recommendation keeps to.
+    pub max_latency_ms: Option<f64>,
     pub goal: Option<Goal>,
     pub training: Option<Training>,
     pub inference: Option<Inference>,
@@ -162,6 +164,7 @@ impl Record {
             check: None,
             source: Vec::new(),
             timing: None,
+            max_latency_ms: None,
             goal: None,
             training: None,
             inference: None,
@@ -316,12 +319,14 @@ pub struct ModelInfo {
     /// SHA-256 of the model's definition, in hexadecimal.
     pub hash: String,
     pub parameters: u64,
-    /// Floating-point operations in one step of the task's mode and batch.
+    /// Floating-point operations in one step of the task's mode and batch; zero if they are not known.
     pub flops_per_step: u64,
     /// Of every layer's inputs and outputs, as if each were moved once.
     pub bytes_per_step: Option<u64>,
     /// SHA-256 of the weights given with `--weights`; absent when they were drawn from the seed.
     pub weights_hash: Option<String>,
+    /// `onnx` or `pytorch`, for a user's own model.
+    pub format: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

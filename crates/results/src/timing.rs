@@ -11,6 +11,8 @@ pub struct Timing {
     pub budget_s: f64,
     /// In order from the first: equal indices in one lineup were measured together.
     pub rounds: Vec<Round>,
+    /// Shared by the records of several tasks that took turns together.
+    pub group: Option<String>,
 }
 
 /// The life of one fresh worker.
@@ -32,6 +34,8 @@ pub struct Round {
     /// The machine's speed changed during the round. It counts all the same.
     #[serde(default)]
     pub disturbed: bool,
+    /// The median rate of a fixed loop on one core, between the turns.
+    pub machine_flops_per_s: Option<f64>,
 }
 
 /// Consecutive steps taken while the other contenders were suspended.

@@ -5,6 +5,7 @@
 mod file;
 mod load;
 mod npy;
+mod numpy;
 mod save;
 
 use std::collections::BTreeMap;
@@ -13,9 +14,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use file::{FileError, Metadata};
-pub use load::{load, load_metadata, load_with_metadata};
+pub use load::{half_to_f32, load, load_metadata, load_with_metadata};
 pub use npy::NpyWriter;
-pub use save::{save, save_atomically};
+pub use numpy::load_any;
+pub use save::{offsets, save, save_atomically};
 
 /// Tensors by name: a batch, a model's state or a worker's answer.
 pub type Tensors = BTreeMap<String, Tensor>;
@@ -137,6 +139,46 @@ impl Tensor {
             Elements::I64(values) => Some(values),
             _ => None,
         }
+    }
+
+    /// Some places of an axis, in any order and any number of times.
+    ///
+    /// # Panics
+    /// If it has no such axis or place.
+    pub fn take(&self, axis: usize, places: &[usize]) -> Self {
+        fn taken<T: Copy>(all: &[T], [size, run]: [usize; 2], places: &[usize]) -> Vec<T> {
+            all.chunks((size * run).max(1))
+                .flat_map(|part| places.iter().flat_map(move |place| &part[place * run..][..run]))
+                .copied()
+                .collect()
+        }
+        let mut shape = self.shape.clone();
+        let sizes =
+            [std::mem::replace(&mut shape[axis], places.len()), shape[axis + 1..].iter().product()];
+        Self::new(
+            shape,
+            match &self.elements {
+                Elements::F32(all) => Elements::F32(taken(all, sizes, places)),
+                Elements::I64(all) => Elements::I64(taken(all, sizes, places)),
+                Elements::Bool(all) => Elements::Bool(taken(all, sizes, places)),
+            },
+        )
+    }
+
+    /// Floats become integers by rounding towards zero, and any number but zero is true.
+    pub fn cast(&self, dtype: DType) -> Self {
+        if dtype == self.dtype() {
+            return self.clone();
+        }
+        let numbers = self.to_f64().into_iter();
+        Self::new(
+            &*self.shape,
+            match dtype {
+                DType::F32 => Elements::F32(numbers.map(|number| number as f32).collect()),
+                DType::I64 => Elements::I64(numbers.map(|number| number as i64).collect()),
+                DType::Bool => Elements::Bool(numbers.map(|number| number != 0.0).collect()),
+            },
+        )
     }
 
     /// The elements of any type as numbers, with `true` as 1.

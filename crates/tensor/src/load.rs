@@ -138,7 +138,7 @@ fn converted<T: Pod, U>(
 }
 
 /// Exact. Written out, since the `half` crate would bring a macro crate in for these lines.
-fn half_to_f32(bits: u16) -> f32 {
+pub fn half_to_f32(bits: u16) -> f32 {
     let (exponent, fraction) = (u32::from(bits >> 10 & 0x1f), bits & 0x3ff);
     let magnitude = match exponent {
         0 => f32::from(fraction) / (1 << 24) as f32,

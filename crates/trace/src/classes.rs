@@ -13,7 +13,7 @@ const WORDS: [(Class, &str, &str); 7] = [
     (
         Class::Matrix,
         "mm bmm mv dot addmm addmv addbmm baddbmm addr outer linear einsum lstm gru rnn rnntanh rnnrelu",
-        "matmul gemm attention mkldnnrnn cudnnrnn miopenrnn mkldnnlinear addmm scaledmm",
+        "matmul gemm fullyconnected attention rnnseq rnncell mkldnnrnn cudnnrnn miopenrnn mkldnnlinear addmm scaledmm",
     ),
     (
         Class::Random,
@@ -29,7 +29,7 @@ const WORDS: [(Class, &str, &str); 7] = [
         Class::Elementwise,
         "add sub rsub mul div neg abs exp log pow sqrt rsqrt square reciprocal erf tanh sin cos sign where eq ne lt le gt ge \
          equal greater less and or not xor isnan isfinite isinf maximum minimum lerp addcmul addcdiv clip floor ceil round lrn \
-         log1p expm1 floordivide remainder",
+         log1p expm1 floordivide remainder mvn subgraph eltwise",
         "relu gelu silu elu sigmoid tanh softmax softplus threshold clamp batchnorm layernorm groupnorm instancenorm rmsnorm \
          maskedfill logical bitwise hardswish lstmcell grucell elementwise",
     ),
@@ -38,7 +38,7 @@ const WORDS: [(Class, &str, &str); 7] = [
         "t to cat stack fill zero item alias clone tile repeat flip roll cast shape size identity chunk range arange full",
         "copy view reshape transpose permute squeeze expand slice select narrow split unbind flatten concat gather scatter index \
          embedding pad empty zeros ones resize strided contiguous detach reorder memcpy memset scalar pack broadcast upsample \
-         liftfresh constant",
+         liftfresh constant convert",
     ),
 ];
 

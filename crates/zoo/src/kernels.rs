@@ -75,7 +75,7 @@ const CONV: Workload = Workload {
             .map(|key| ["h", "w"].map(|axis| recipe.number(&format!("{key}_{axis}"))));
         let conv = Conv {
             filters: recipe.number("k"),
-            window: Window { size, stride, padding },
+            window: Window::new(size, stride, padding),
             bias: false,
         };
         finish(b, shifted(b, recipe).conv("conv", conv));

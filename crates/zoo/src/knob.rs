@@ -129,7 +129,7 @@ impl KnobKind {
 }
 
 /// What a user gave with `--set` and `--dim`. Each applies to the workloads that have its key.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choices {
     pub settings: BTreeMap<String, String>,
     pub dims: Dims,

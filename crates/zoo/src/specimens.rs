@@ -52,6 +52,10 @@ const SPECIMENS: &[(&str, Build)] = &[
     ("activations", activations),
     ("ignored-labels", ignored_labels),
     ("ctc", ctc),
+    ("grouped-conv", grouped_convolutions),
+    ("padding", padding),
+    ("functions", functions),
+    ("biased-attention", biased_attention),
     ("target-network", target_network),
 ];
 

@@ -52,6 +52,10 @@ def number(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
+def exactly(steps: int) -> Message:
+    return {"min_seconds": 0, "min_steps": steps, "max_steps": steps}
+
+
 def time_steps(request: Message, step: Callable[[], Result]) -> tuple[Message, Result]:
     """Time `step`, which must force its results. Give most of the reply, and the last result."""
     min_steps, max_steps = request["min_steps"], request["max_steps"]

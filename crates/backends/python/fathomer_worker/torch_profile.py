@@ -9,11 +9,11 @@ from torch import nn
 from torch.profiler import ProfilerActivity, record_function
 from torch.profiler import profile as profiler
 
-from .channel import Message, time_steps
-from .torch_session import Session
+from .channel import Message, exactly, time_steps
+from .torch_session import Stepping
 
 
-def profile(session: Session, request: Message) -> Message:
+def profile(session: Stepping, request: Message) -> Message:
     """The result is judged once the profiler has stopped, since that is no part of a step."""
     numbers = itertools.count()
 
@@ -22,19 +22,18 @@ def profile(session: Session, request: Message) -> Message:
             return session.step()
 
     activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if session.on_gpu else [])]
-    exactly = {"min_seconds": 0, "min_steps": request["steps"], "max_steps": request["steps"]}
     recorder = profiler(activities=activities, record_shapes=True)
-    with marked_layers(session), session.program.mode(), recorder:
-        reply, result = time_steps(exactly, step)
+    with marked_layers(session), session.mode(), recorder:
+        reply, result = time_steps(exactly(request["steps"]), step)
     recorder.export_chrome_trace(request["out"])
     return session.judged(reply, result)
 
 
 @contextmanager
-def marked_layers(session: Session) -> Iterator[None]:
+def marked_layers(session: Stepping) -> Iterator[None]:
     """Hooks would split a compiled graph, so compiled code has no layers."""
-    modules = [] if session.program.compiles else list(session.model.named_modules())[1:]
-    names = {module: f"layer:{session.program.name_of(path)}" for path, module in modules}
+    modules = [] if session.compiles else list(session.model.named_modules())[1:]
+    names = {module: f"layer:{session.name_of(path)}" for path, module in modules}
     spans: list[record_function] = []
 
     def begin(module: nn.Module, *_: Any) -> None:

@@ -2,14 +2,18 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
-from .channel import Message, number, time_steps
+from . import torch_check
+from .channel import Handler, Message, number, time_steps
 from .torch_check import DONE, save
 from .torch_program import Program, as_tuple
 
@@ -19,22 +23,43 @@ STEPS = "optimiser.steps"
 SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
-class Session:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.on_gpu = program.device.type == "cuda"
-        self.model = program.build()
-        if program.compiles:
-            compile_now(program, self.model)
-        self.optimizer = program.optimizer(self.model) if program.trains else None
-        self.run = program.stepper(self.model, self.optimizer)
-        self.functions: dict[str, Callable[..., Any]] = {program.job["entry"]: self.run}
-        self.batches = itertools.cycle(program.batches)
-        self.force()
+class Stepping(ABC):
+    """A model whose steps can be timed and profiled."""
+
+    batches: Iterator[Sequence[Any]]
+
+    def __init__(
+        self, model: nn.Module, trains: bool, compiles: bool, device: torch.device
+    ) -> None:
+        self.model, self.trains, self.compiles = model, trains, compiles
+        self.on_gpu = device.type == "cuda"
+
+    @abstractmethod
+    def run(self, *batch: Any) -> Any: ...
+
+    @abstractmethod
+    def handlers(self) -> dict[str, Handler]: ...
+
+    def name_of(self, path: str) -> str:
+        return path
+
+    def mode(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.trains else torch.inference_mode()
 
     def force(self) -> None:
         if self.on_gpu:
             torch.cuda.synchronize()
+
+    def compile_now(self, first_pass: Callable[[], Any]) -> None:
+        """PyTorch compiles on the first call, so make one that leaves no trace in the model."""
+        before = [buffer.clone() for buffer in self.model.buffers()]
+        with self.mode():
+            loss = first_pass()
+        if self.trains:
+            loss.backward()
+            self.model.zero_grad()
+        for buffer, old in zip(self.model.buffers(), before, strict=True):
+            buffer.copy_(old)
 
     def step(self) -> Any:
         result = self.run(*next(self.batches))
@@ -42,17 +67,43 @@ class Session:
         return result
 
     def time(self, request: Message) -> Message:
-        with self.program.mode():
+        with self.mode():
             return self.judged(*time_steps(request, self.step))
 
     def judged(self, reply: Message, result: Any) -> Message:
         peak = torch.cuda.max_memory_allocated() if self.on_gpu else None
-        results = [torch.as_tensor(value) for value in as_tuple(result)]
+        results = [
+            torch.as_tensor(it) for it in tree_leaves(result) if isinstance(it, Tensor | float)
+        ]
         return reply | {
-            "loss": number(float(results[0])) if self.program.trains else None,
+            "loss": number(float(results[0])) if self.trains else None,
             "finite": all(value.isfinite().all() for value in results),
             "device_memory_bytes": peak,
         }
+
+
+class Session(Stepping):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program.build(), program.trains, program.compiles, program.device)
+        self.program = program
+        if program.compiles:
+            program.compile(self.model)
+            self.compile_now(lambda: program.forward(self.model, 0)[0])
+        self.optimizer = program.optimizer(self.model) if program.trains else None
+        self.stepper = program.stepper(self.model, self.optimizer)
+        self.functions: dict[str, Callable[..., Any]] = {program.job["entry"]: self.stepper}
+        self.batches = itertools.cycle(program.batches)
+
+    def run(self, *batch: Any) -> Any:
+        return self.stepper(*batch)
+
+    def handlers(self) -> dict[str, Handler]:
+        checks = (torch_check.inspect, torch_check.update, torch_check.steps, torch_check.draw)
+        own: dict[str, Handler] = {"call": self.call, "save": self.save, "restore": self.restore}
+        return own | {check.__name__: partial(check, self.program) for check in checks}
+
+    def name_of(self, path: str) -> str:
+        return self.program.name_of(path)
 
     def call(self, request: Message) -> Message:
         entry = self.program.job["entries"][request["entry"]]
@@ -138,15 +189,3 @@ def slot_keys(group: dict[str, Any]) -> list[tuple[str, str]]:
         return [("first_moment", "exp_avg"), ("second_moment", "exp_avg_sq")]
     velocity = ("first_moment", "momentum_buffer")
     return [velocity, ("second_moment", "square_avg"), ("mean_gradient", "grad_avg")]
-
-
-def compile_now(program: Program, model: nn.Module) -> None:
-    """PyTorch compiles on the first call, so make one that leaves no trace in the model."""
-    program.compile(model)
-    before = [buffer.clone() for buffer in model.buffers()]
-    results = program.forward(model, 0)
-    if program.trains:
-        results[0].backward()
-        model.zero_grad()
-    for buffer, old in zip(model.buffers(), before, strict=True):
-        buffer.copy_(old)

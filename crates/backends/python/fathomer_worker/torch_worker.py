@@ -8,11 +8,10 @@ from functools import partial
 
 import torch
 
-from . import torch_check
 from .channel import Handler, Message, UnsupportedError, serve
 from .torch_profile import profile
 from .torch_program import Program
-from .torch_session import Session
+from .torch_session import Session, Stepping
 
 # Enough elements that PyTorch gives every thread a share.
 PROBE_ELEMENTS_A_THREAD = 1 << 16
@@ -20,28 +19,36 @@ PROBE_ELEMENTS_A_THREAD = 1 << 16
 
 def load(handlers: dict[str, Handler], request: Message) -> Message:
     job = request["job"]
-    if job["kind"] != "model" or job["precision"] != "f32":
-        raise UnsupportedError("it runs only models, in f32")
+    if job["precision"] != "f32":
+        raise UnsupportedError("it computes only in f32")
     settings = use_threads(job["threads"]) | use_device(torch.device(job["device"]))
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = job["cache"]
     start = time.perf_counter()
-    program = Program(job)
-    session = Session(program)
+    session: Stepping
+    if job["kind"] == "model":
+        session = Session(program := Program(job))
+        source = "edited" if "source" in job["options"] else "generated"
+        settings |= {"layout": program.layout, "source": source}
+    else:
+        # It imports much that a workload's worker should not hold in memory.
+        from .torch_function_session import FunctionSession
+
+        session = FunctionSession(job)
+        is_last = job["options"].get("layout") == "channels_last"
+        settings |= {"layout": "channels_last" if is_last else "as written", "source": "the user's"}
+        # The user's file may have chosen others.
+        settings |= use_threads(job["threads"])
+    session.force()
     setup_seconds = time.perf_counter() - start
     torch.manual_seed(job["seed"])
     # Otherwise some step would pay for a collection of all that importing PyTorch has made.
     gc.freeze()
 
-    checks = (torch_check.inspect, torch_check.update, torch_check.steps, torch_check.draw)
-    handlers.update({check.__name__: partial(check, program) for check in checks})
-    handlers.update(time=session.time, call=session.call, profile=partial(profile, session))
-    handlers.update(save=session.save, restore=session.restore)
+    handlers.update(session.handlers(), time=session.time, profile=partial(profile, session))
     settings |= {
-        "compile": "on" if program.compiles else "off",
-        "layout": program.layout,
+        "compile": "on" if session.compiles else "off",
         "precision": job["precision"],
-        "autograd": "on" if program.trains else "inference_mode",
-        "source": "edited" if "source" in job["options"] else "generated",
+        "autograd": "on" if session.trains else "inference_mode",
     }
     return {"type": "loaded", "settings": settings, "setup_seconds": setup_seconds}
 
@@ -87,7 +94,7 @@ def hello() -> Message:
     return {
         "name": "torch",
         "versions": versions,
-        "jobs": ["model"],
+        "jobs": ["model", "pytorch"],
         "requests": ["call", "save", "restore", "profile"],
         "devices": devices,
         "precisions": ["f32"],

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use fathomer_engine::{Compiled, Engine, Isa, Options, Passes, Purpose, Request};
-use fathomer_model::Role;
+
 use fathomer_tensor::{Tensor, Tensors, load, save};
 
 use super::Outcome;
@@ -52,7 +52,7 @@ pub struct Loaded {
 fn request(job: &ModelJob, purpose: Purpose, supplied_draws: bool) -> Request {
     // With nothing to supply, the plan that is checked is the very one that is timed.
     let supplied_draws = supplied_draws && !job.random_layers.is_empty();
-    Request { entry: job.entry.clone(), dims: job.dims.clone(), purpose, supplied_draws }
+    Request { entry: job.entry.clone(), dims: job.setup.dims.clone(), purpose, supplied_draws }
 }
 
 fn loss(outputs: &Tensors) -> Option<Number> {
@@ -64,19 +64,20 @@ impl Loaded {
         let started = Instant::now();
         let model = serde_json::from_slice(&std::fs::read(&job.model)?)?;
         let options = Options {
-            threads: job.threads,
+            threads: job.setup.threads,
             isa: settings.isa,
             passes: settings.passes,
-            seed: job.seed,
+            seed: job.setup.seed,
         };
         let mut engine = Engine::new(model, options)?;
         engine.load(&load(&job.weights)?)?;
-        for (group, &rate) in job.learning_rates.iter().filter(|_| job.trains) {
+        for (group, &rate) in job.learning_rates.iter().filter(|_| job.setup.trains) {
             engine.set_learning_rate(group, rate)?;
         }
         let step = engine.compile(&request(&job, Purpose::Step, false))?;
         let setup_seconds = started.elapsed().as_secs_f64();
-        let batches = job.batches.iter().map(|path| load(path)).collect::<Result<Vec<_>, _>>()?;
+        let batches =
+            job.setup.batches.iter().map(|path| load(path)).collect::<Result<Vec<_>, _>>()?;
         if batches.is_empty() {
             return Err("the job has no batch".into());
         }
@@ -89,7 +90,7 @@ impl Loaded {
             ("isa", isa.name().to_owned()),
             ("fuse", if passes.fuse { "on" } else { "off" }.to_owned()),
             ("handicap", handicap.to_string()),
-            ("threads", self.job.threads.to_string()),
+            ("threads", self.job.setup.threads.to_string()),
             ("denormals", "flush".to_owned()),
             ("build", if cfg!(debug_assertions) { "debug" } else { "release" }.to_owned()),
         ];
@@ -226,7 +227,7 @@ impl Loaded {
     fn write(&self, out: &Path, mut tensors: Tensors, kinds: &[&str]) -> Outcome<Reply> {
         let mut weights = self.engine.weights();
         for state in &self.engine.model().state {
-            let kind = if state.role == Role::Buffer { "buffer" } else { "weight" };
+            let kind = if state.role.is_buffer() { "buffer" } else { "weight" };
             let tensor = weights.remove(&state.name).filter(|_| kinds.contains(&kind));
             tensors.extend(tensor.map(|tensor| (format!("{kind}/{}", state.name), tensor)));
         }

@@ -12,7 +12,7 @@ case "$*" in
     *download.pytorch.org*) [ ! -e "$here/cpu-index-down" ] ;;
     "pip install "*) [ ! -e "$here/index-down" ] && echo > "${5%/*}/installed" ;;
     "-m pip install "*) [ ! -e "$here/index-down" ] && echo > "$installed" ;;
-    "-c "*) if [ -e "$installed" ]; then echo "missing: $(cat "$installed")"; else echo "missing: torch"; fi ;;
+    "-c "*) if [ -e "$installed" ] && [ "$3" = torch ]; then echo "missing: $(cat "$installed")"; else echo "missing: $3"; fi ;;
     "-m fathomer_worker.torch_worker")
         [ -e "$here/broken-wheel" ] && { echo "ImportError: libtorch.so"; exit 1; }
         echo '{"type":"hello","protocol":1,"name":"torch","versions":{"torch":"9.9"},"jobs":[],"devices":["cpu"],"precisions":[]}' >&3

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use fathomer_kernels::depthwise::{self, Depthwise};
 use fathomer_kernels::lookup::{self, OutOfRange};
 use fathomer_kernels::matmul::{self, Matrix, Right};
 use fathomer_kernels::pool::{self, Pooling};
@@ -21,6 +22,9 @@ pub fn run(isa: Isa, work: &Work, task: Task<'_>, units: Range<usize>) -> Result
         Work::MatMul(work) => multiply(isa, work, task, units),
         Work::Correlate(work) => correlate(isa, work, task, units),
         Work::FilterGradient(work) => filter_gradient(isa, work, task, units),
+        Work::Depthwise(work) => filter_channels(isa, work, task, units),
+        Work::DepthwiseInputGradient(work) => channels_input_gradient(isa, work, task, units),
+        Work::DepthwiseFilterGradient(work) => channels_filter_gradient(isa, work, task, units),
         Work::MaxPool(work) => max_pool(isa, work, task, units),
         Work::MaxPoolGradient(work) => max_pool_gradient(isa, work, task, units),
         Work::Gather(work) => return gather(isa, work, task, units),
@@ -142,6 +146,56 @@ fn filter_gradient(
                 out,
             );
         }
+    }
+}
+
+/// The elements of an image, of its output, and of the filters.
+fn depthwise_lens(work: &Depthwise) -> [usize; 3] {
+    [work.image, work.positions, work.size].map(|[rows, columns]| rows * columns * work.channels)
+}
+
+fn filter_channels(
+    isa: Isa,
+    work: &Depthwise,
+    Task { mut buffers, .. }: Task<'_>,
+    rows: Range<usize>,
+) {
+    let ([whole, ..], [down, across]) = (depthwise_lens(work), work.positions);
+    for row in rows {
+        let inputs = [buffers.read(0, nth(row / down, whole)), buffers.read_all(1)];
+        depthwise::correlate(
+            isa,
+            work,
+            inputs,
+            row % down,
+            buffers.write(0, nth(row, across * work.channels)),
+        );
+    }
+}
+
+fn channels_input_gradient(
+    isa: Isa,
+    work: &Depthwise,
+    Task { mut buffers, .. }: Task<'_>,
+    images: Range<usize>,
+) {
+    let [whole, output, _] = depthwise_lens(work);
+    for image in images {
+        let inputs = [buffers.read(0, nth(image, output)), buffers.read_all(1)];
+        depthwise::input_gradient(isa, work, inputs, buffers.write(0, nth(image, whole)));
+    }
+}
+
+fn channels_filter_gradient(
+    isa: Isa,
+    work: &Depthwise,
+    Task { mut buffers, .. }: Task<'_>,
+    images: Range<usize>,
+) {
+    let [whole, output, filters] = depthwise_lens(work);
+    for image in images {
+        let inputs = [buffers.read(0, nth(image, whole)), buffers.read(1, nth(image, output))];
+        depthwise::filter_gradient(isa, work, inputs, buffers.write(0, nth(image, filters)));
     }
 }
 

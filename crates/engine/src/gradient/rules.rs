@@ -32,6 +32,8 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
         Op::MatMul => b.matmul(b.transpose(x[0]), g),
         Op::Conv(window) if input == 0 => b.op(Op::ConvInputGradient(*window), &[g, x[1]], ty),
         Op::Conv(window) => b.op(Op::ConvFilterGradient(*window), &[x[0], g], ty),
+        Op::ConvInputGradient(window) if input == 0 => b.op(Op::Conv(*window), &[g, x[1]], ty),
+        Op::ConvInputGradient(window) => b.op(Op::ConvFilterGradient(*window), &[g, x[0]], ty),
         Op::MaxPool(window) => b.op(Op::MaxPoolGradient(*window), &[x[0], y, g], ty),
         &Op::Gather { ignored } => b.op(Op::ScatterAdd { ignored }, &[g, x[1]], ty),
 
@@ -40,7 +42,6 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
         }
         Op::Alignments
         | Op::Fused(_)
-        | Op::ConvInputGradient(_)
         | Op::ConvFilterGradient(_)
         | Op::MaxPoolGradient(_)
         | Op::ScatterAdd { .. }
@@ -71,6 +72,14 @@ fn pointwise(
         }
         (AtLeast | AtMost, 0) => b.select(b.binary(Equal, y, x[1]), 0.0, g),
         (AtLeast | AtMost, _) => b.select(b.binary(Equal, y, x[1]), g, 0.0),
+        (Erf, _) => b.mul(
+            g,
+            b.mul(b.unary(Exp, b.mul(b.mul(x[0], x[0]), -1.0)), std::f64::consts::FRAC_2_SQRT_PI),
+        ),
+        (Sin, _) => b.mul(g, b.unary(Cos, x[0])),
+        (Cos, _) => b.unary(Negate, b.mul(g, b.unary(Sin, x[0]))),
+        (Power, 0) => b.mul(g, b.mul(x[1], b.binary(Power, x[0], b.sub(x[1], 1.0)))),
+        (Power, _) => b.select(y, b.mul(g, b.mul(y, b.unary(Log, x[0]))), 0.0),
         (Sqrt, _) => b.div(g, b.mul(2.0, y)),
         (Add, _) | (Subtract, 0) => g,
         (Negate | Subtract, _) => b.unary(Negate, g),
@@ -79,8 +88,14 @@ fn pointwise(
         (Divide, _) => b.unary(Negate, b.mul(b.div(g, x[1]), y)),
         (Select, 1) => b.select(x[0], g, 0.0),
         (Select, 2) => b.select(x[0], 0.0, g),
-        (Select | Equal | Greater | ToFloat | ToInteger | Uniform | Normal, _) => return None,
-        (IntegerAdd | IntegerSubtract | IntegerMultiply | IntegerEqual | IntegerGreater, _) => {
+        (Select | Floor | Equal | Greater | ToFloat | ToInteger | Uniform | Normal, _) => {
+            return None;
+        }
+        (
+            IntegerAdd | IntegerSubtract | IntegerMultiply | IntegerDivide | IntegerEqual
+            | IntegerGreater,
+            _,
+        ) => {
             return None;
         }
     })

@@ -98,7 +98,9 @@ impl Builder {
         }
         use Function::*;
         let element = match function {
-            ToInteger | IntegerAdd | IntegerSubtract | IntegerMultiply => Element::Integer,
+            ToInteger | IntegerAdd | IntegerSubtract | IntegerMultiply | IntegerDivide => {
+                Element::Integer
+            }
             Select => self.ty(arguments[1]).element,
             _ => Element::Float,
         };

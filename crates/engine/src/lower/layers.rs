@@ -4,8 +4,8 @@ use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
 use fathomer_model::{Binary, DType, Layer, NodeId, Reduction, Unary};
 
-use super::{Lowering, Values, loops, losses, norms};
-use crate::graph::{Builder, Element, Feed, Op, Type, Value};
+use super::{Lowering, Values, loops, losses, norms, windows};
+use crate::graph::{Builder, Element, Feed, Op, Value};
 
 /// Far enough below any score that a softmax gives it nothing.
 const HIDDEN_SCORE: f64 = -1e30;
@@ -30,12 +30,15 @@ impl Lowering<'_> {
             Layer::Range => cast(b, b.iota(&shape), node.outputs[0].dtype),
 
             Layer::Linear => linear(b, inputs[0], inputs[1], inputs.get(2).copied()),
-            Layer::Conv2d(window) => {
-                let y = b.op(Op::Conv(*window), &inputs[..2], ty);
+            Layer::Conv2d(window) | Layer::ConvTranspose2d(window) => {
+                let y = match node.layer {
+                    Layer::Conv2d(_) => windows::conv(b, *window, [inputs[0], inputs[1]], &shape),
+                    _ => b.op(Op::ConvInputGradient(*window), &inputs[..2], ty),
+                };
                 inputs.get(2).map_or(y, |&bias| b.add(y, per_channel(b, bias, 4)))
             }
             Layer::MaxPool2d(window) => b.op(Op::MaxPool(*window), &inputs, ty),
-            &Layer::AvgPool2d { size } => average_pool(b, inputs[0], size, &shape),
+            &Layer::AvgPool2d(window) => windows::average_pool(b, inputs[0], window, &shape),
             &Layer::LayerNorm { epsilon } => norms::layer_norm(b, &inputs, epsilon),
             &Layer::LocalResponseNorm(norm) => norms::local_response(b, inputs[0], norm),
             &Layer::BatchNorm { epsilon, momentum } => {
@@ -65,6 +68,11 @@ impl Lowering<'_> {
             &Layer::Clip { low, high } => {
                 b.binary(Function::AtMost, b.binary(Function::AtLeast, inputs[0], low), high)
             }
+            &Layer::LeakyRelu { slope } => b.select(
+                b.binary(Function::Greater, inputs[0], 0.0),
+                inputs[0],
+                b.mul(inputs[0], slope),
+            ),
             Layer::Binary(op) => b.call(binary(*op, b.ty(inputs[0]).element), &inputs),
             Layer::Where => b.call(Function::Select, &inputs),
             Layer::Cast(dtype) => cast(b, inputs[0], *dtype),
@@ -81,7 +89,14 @@ impl Lowering<'_> {
 
             Layer::Reshape(_) => b.reshape(inputs[0], &shape),
             Layer::Permute(order) => b.permute(inputs[0], order),
-            &Layer::Slice { axis, start, end } => b.slice(inputs[0], axis, start, end - start),
+            &Layer::Slice { axis, start, step, .. } => {
+                windows::strided(b, inputs[0], axis, start, step, shape[axis])
+            }
+            Layer::Expand(_) => b.broadcast(inputs[0], &shape),
+            Layer::Pad { widths, value } => widths
+                .iter()
+                .enumerate()
+                .fold(inputs[0], |x, (axis, &widths)| windows::pad(b, x, axis, widths, *value)),
             &Layer::Concat { axis } => b.concat(&inputs, axis),
 
             &Layer::CrossEntropy { reduction, smoothing } => {
@@ -108,8 +123,11 @@ impl Lowering<'_> {
     ) -> Value {
         let query = b.mul(inputs[0], (b.shape(inputs[0])[3] as f64).sqrt().recip());
         let mut scores = product(b, query, b.transpose(inputs[1]));
-        if let Some(&seen) = inputs.get(3) {
-            scores = b.select(seen, scores, HIDDEN_SCORE);
+        if let Some(&mask) = inputs.get(3) {
+            scores = match self.model.type_of(self.model.node(id).inputs[3]).dtype {
+                DType::Bool => b.select(mask, scores, HIDDEN_SCORE),
+                _ => b.add(scores, mask),
+            };
         }
         if causal {
             let shape = b.shape(scores);
@@ -164,14 +182,6 @@ fn product(b: &Builder, left: Value, right: Value) -> Value {
     b.reshape(b.matmul(stack(left), stack(right)), &shape)
 }
 
-/// In the order of axes that images lie in, so that cutting them into squares moves nothing.
-fn average_pool(b: &Builder, x: Value, size: usize, pooled: &[usize]) -> Value {
-    let &[images, channels, rows, columns] = pooled else { unreachable!("typing demands images") };
-    let x = b.slice(b.slice(b.permute(x, &[0, 2, 3, 1]), 1, 0, rows * size), 2, 0, columns * size);
-    let means = b.mean(b.reshape(x, &[images, rows, size, columns, size, channels]), &[2, 4]);
-    b.permute(b.reshape(means, &[images, rows, columns, channels]), &[0, 3, 1, 2])
-}
-
 fn first_maximum(b: &Builder, x: Value, axis: usize) -> Value {
     let mut along = vec![1; b.shape(x).len()];
     along[axis] = b.shape(x)[axis];
@@ -188,7 +198,7 @@ pub(super) fn detach(b: &Builder, x: Value) -> Value {
 
 pub(super) fn gather(b: &Builder, tables: Value, ids: Value, ignored: Option<usize>) -> Value {
     let shape = [b.shape(ids), vec![b.shape(tables)[2]]].concat();
-    b.op(Op::Gather { ignored }, &[tables, ids], Type::float(shape))
+    b.op(Op::Gather { ignored }, &[tables, ids], b.ty(tables).with_shape(shape))
 }
 
 /// A shift that keeps powers finite. It changes no softmax, so it needs no gradient.
@@ -210,6 +220,26 @@ fn unary(b: &Builder, op: Unary, x: Value) -> Value {
         Unary::Log => Function::Log,
         Unary::Sqrt => Function::Sqrt,
         Unary::Negate => Function::Negate,
+        Unary::Erf => Function::Erf,
+        Unary::Sin => Function::Sin,
+        Unary::Cos => Function::Cos,
+        Unary::Floor => Function::Floor,
+        Unary::Softplus => Function::Softplus,
+        Unary::Abs => {
+            return b.add(
+                b.unary(Function::Relu, x),
+                b.unary(Function::Relu, b.unary(Function::Negate, x)),
+            );
+        }
+        Unary::Silu => return b.mul(x, b.unary(Function::Sigmoid, x)),
+        Unary::HardSigmoid => {
+            return b.binary(
+                Function::AtMost,
+                b.unary(Function::Relu, b.add(b.mul(x, 1.0 / 6.0), 0.5)),
+                1.0,
+            );
+        }
+        Unary::HardSwish => return b.mul(x, unary(b, Unary::HardSigmoid, x)),
         Unary::Square => return b.mul(x, x),
         Unary::Gelu => return b.mul(x, b.unary(Function::NormalCdf, x)),
         // (1 + tanh u) / 2 is the sigmoid of 2u.
@@ -229,7 +259,8 @@ fn binary(op: Binary, element: Element) -> Function {
         Binary::Multiply => (Function::Multiply, Function::IntegerMultiply),
         Binary::Equal => (Function::Equal, Function::IntegerEqual),
         Binary::Greater => (Function::Greater, Function::IntegerGreater),
-        Binary::Divide => return Function::Divide,
+        Binary::Divide => (Function::Divide, Function::IntegerDivide),
+        Binary::Power => return Function::Power,
     };
     if element == Element::Float { float } else { integer }
 }

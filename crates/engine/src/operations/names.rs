@@ -26,7 +26,8 @@ pub(super) fn of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
             let layer =
                 step.origin.layer.map_or("pointwise".to_owned(), |id| model.node(id).layer.name());
             // So that what is left of a convolution or a product is not taken for it.
-            let is_remnant = matches!(layer.as_str(), "conv2d" | "linear" | "mat_mul");
+            let is_remnant =
+                matches!(layer.as_str(), "conv2d" | "conv_transpose2d" | "linear" | "mat_mul");
             let layer = if is_remnant { layer + "_pointwise" } else { layer };
             let name =
                 if step.origin.phase == Phase::Backward { layer + "_gradient" } else { layer };

@@ -49,9 +49,12 @@ impl Account {
     /// A multiply-add counts as two, and any other function of an element as one.
     pub fn flops(&self, work: &Work, units: usize) -> f64 {
         match work {
-            Work::MatMul(_) | Work::Correlate(_) | Work::FilterGradient(_) => {
-                2.0 * self.multiply_adds
-            }
+            Work::MatMul(_)
+            | Work::Correlate(_)
+            | Work::FilterGradient(_)
+            | Work::Depthwise(_)
+            | Work::DepthwiseInputGradient(_)
+            | Work::DepthwiseFilterGradient(_) => 2.0 * self.multiply_adds,
             Work::Map(map) => {
                 let functions =
                     map.instructions.iter().filter(|it| matches!(it, Instruction::Apply { .. }));

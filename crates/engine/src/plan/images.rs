@@ -76,7 +76,7 @@ fn forward_patches(window: &Window, images: &[usize], output: &[usize]) -> Patch
 }
 
 fn pooling(window: &Window, images: &[usize], output: &[usize]) -> Pooling {
-    let Window { size, stride, padding } = *window;
+    let Window { size, stride, padding, .. } = *window;
     Pooling {
         image: extent(images),
         channels: images[1],

@@ -122,6 +122,15 @@ impl Planner {
 
             Op::Reduce { reducer, axes } => self.reduce(*reducer, x[0], axes),
             Op::MatMul => self.matmul(x[0], x[1], shape),
+            Op::Conv(window) if x[1].shape[1] < x[0].shape[1] => {
+                self.depthwise(window, x[0], x[1], shape)
+            }
+            Op::ConvInputGradient(window) if x[1].shape[1] < shape[1] => {
+                self.depthwise_input_gradient(window, x[0], x[1], shape)
+            }
+            Op::ConvFilterGradient(window) if shape[1] < x[0].shape[1] => {
+                self.depthwise_filter_gradient(window, x[0], x[1])
+            }
             Op::Conv(window) => self.conv(window, x[0], x[1], shape),
             Op::ConvInputGradient(window) => self.conv_input_gradient(window, x[0], x[1], shape),
             Op::ConvFilterGradient(window) => self.conv_filter_gradient(window, x[0], x[1]),

@@ -36,8 +36,8 @@ fn at(shape: &[usize], index: &[usize]) -> usize {
 /// The taps of the window at a position that fall on the image: place in the window, and pixel.
 fn taps(window: &Window, image: &[usize], position: &[usize]) -> Vec<([usize; 2], [usize; 2])> {
     let pixel = |axis: usize, tap: usize| {
-        let pixel =
-            (position[axis + 2] * window.stride[axis] + tap).checked_sub(window.padding[axis]);
+        let pixel = (position[axis + 2] * window.stride[axis] + tap * window.dilation[axis])
+            .checked_sub(window.padding[axis]);
         pixel.filter(|&pixel| pixel < image[axis + 2])
     };
     indices(&window.size)
@@ -53,8 +53,9 @@ fn products(
 ) {
     for index in indices(output) {
         for (tap, pixel) in taps(window, image, &index) {
-            for channel in 0..image[1] {
-                let x = at(image, &[index[0], channel, pixel[0], pixel[1]]);
+            let group = index[1] / (filters[0] * filters[1] / image[1]);
+            for channel in 0..filters[1] {
+                let x = at(image, &[index[0], group * filters[1] + channel, pixel[0], pixel[1]]);
                 visit([x, at(filters, &[index[1], channel, tap[0], tap[1]]), at(output, &index)]);
             }
         }
@@ -117,6 +118,12 @@ fn function(function: Function, x: &[f64]) -> f64 {
         NormalCdf => normal_cdf(x[0]),
         AtLeast => x[0].max(x[1]),
         AtMost => x[0].min(x[1]),
+        Erf => 2.0 * normal_cdf(x[0] * std::f64::consts::SQRT_2) - 1.0,
+        Sin => x[0].sin(),
+        Cos => x[0].cos(),
+        Floor => x[0].floor(),
+        Power => x[0].powf(x[1]),
+        IntegerDivide => (x[0] / x[1]).trunc(),
         Sqrt => x[0].sqrt(),
         Negate => -x[0],
         ToFloat => x[0],

@@ -64,18 +64,14 @@ fn convolutions_and_pools_of_any_shape() {
         let mut x = b.input("x", DType::F32, shape![images, size(rng, 4), rows, columns]);
         for (name, most) in [("conv1", 6), ("conv2", 70)] {
             let size_of = |axis: usize| sizes(x)[axis].min(3);
-            let window = Window {
-                size: [2, 3].map(|axis| rng.random_range(1..=size_of(axis))),
-                stride: [0; 2].map(|_| size(rng, 3)),
-                padding: [0; 2].map(|_| rng.random_range(0..3)),
-            };
+            let window = Window::new(
+                [2, 3].map(|axis| rng.random_range(1..=size_of(axis))),
+                [0; 2].map(|_| size(rng, 3)),
+                [0; 2].map(|_| rng.random_range(0..3)),
+            );
             x = x.conv(name, Conv { filters: size(rng, most), window, bias: rng.random() }).tanh();
         }
-        x.max_pool_over(Window {
-            size: [2, 3],
-            stride: [size(rng, 3), size(rng, 3)],
-            padding: [1, 1],
-        })
+        x.max_pool_over(Window::new([2, 3], [size(rng, 3), size(rng, 3)], [1, 1]))
     });
 }
 

@@ -2,30 +2,39 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fathomer_measure::{Options, Subject};
+use fathomer_backends::Backends;
+use fathomer_measure::Options;
+use fathomer_measure::export::{Format, Plan};
 use fathomer_report::printable;
-use fathomer_rosetta::{Framework, WEIGHTS_FILE};
-use fathomer_zoo::Choices;
+
 use serde_json::json;
 
 use crate::options::ModelOptions;
-use crate::output::{Answer, Failure, note};
+use crate::output::{Answer, Failure};
 use crate::progress::Display;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  fathomer export cifar-cnn --to torch --out cifar-cnn-torch")]
+#[command(
+    after_help = "Examples:\n  fathomer export cifar-cnn --to torch --out cifar-cnn-torch\n  fathomer export resnet50 --to onnx --out resnet50\n  fathomer export model.onnx --to torch --out readable"
+)]
 pub struct Args {
-    /// A workload, from `fathomer list`
+    /// A workload from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION
     what: String,
-    /// The framework, such as torch
+    /// torch or onnx
     #[arg(long, value_name = "BACKEND")]
-    to: Framework,
+    to: Format,
     /// The folder to write into
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Replace files that are already there and differ
     #[arg(long)]
     force: bool,
+    /// The batch that a model of your own is fixed at [default: its own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+    batch: Option<u32>,
+    /// A workload's weights: a safetensors file, a checkpoint or hf:OWNER/NAME [default: drawn from the seed]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
     #[command(flatten)]
     model: ModelOptions,
 }
@@ -33,8 +42,17 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
         let (choices, seed) = self.model.single()?;
-        let subject = self.subject(&choices)?;
-        let export = fathomer_rosetta::export(&subject.model, self.to).map_err(Failure::input)?;
+        let options = Options {
+            what: vec![self.what.clone()],
+            batches: Vec::from_iter(self.batch.map(|batch| batch as usize)),
+            choices: vec![choices],
+            seeds: vec![seed],
+            weights: self.weights.clone(),
+            data: self.model.data(),
+            inputs: self.model.inputs.clone(),
+            ..Options::default()
+        };
+        let plan = Plan::new(&options, self.to, &Backends::discover(), &mut Display::new())?;
         let unwritable = |cause: io::Error| {
             let out = self.out.display();
             Failure::input(format!(
@@ -45,15 +63,8 @@ impl Args {
         // Everything is written aside first, so a refusal or a full disk changes no file.
         fs::create_dir_all(&self.out).map_err(unwritable)?;
         let draft = tempfile::tempdir_in(&self.out).map_err(unwritable)?;
-        for file in export.files() {
-            fs::write(draft.path().join(&file.name), &file.text).map_err(unwritable)?;
-        }
-        let weights = subject.first_weights(seed).map_err(Failure::input)?;
-        let weights_file = draft.path().join(WEIGHTS_FILE);
-        fathomer_tensor::save(&weights_file, &weights).map_err(Failure::work)?;
-
-        let names: Vec<&str> =
-            export.files().map(|file| &*file.name).chain([WEIGHTS_FILE]).collect();
+        let names = plan.write(draft.path())?;
+        let names = Vec::from_iter(names.iter().map(String::as_str));
         if !self.force {
             self.refuse_to_overwrite(draft.path(), &names)?;
         }
@@ -65,21 +76,6 @@ impl Args {
         }
         let text = paths.iter().map(|path| format!("Wrote {}\n", printable(path))).collect();
         Ok(Answer::new(text, json!({ "workload": self.what, "files": paths })))
-    }
-
-    fn subject(&self, choices: &Choices) -> Result<Subject, Failure> {
-        let workloads = fathomer_zoo::select(&[&self.what]).map_err(Failure::input)?;
-        let Some(workload) = workloads.iter().find(|workload| workload.name == self.what) else {
-            let members: Vec<_> = workloads.iter().map(|workload| workload.name).collect();
-            let (suite, members) = (&self.what, members.join(", "));
-            return Err(Failure::input(format!("`{suite}` is a suite; export one of: {members}")));
-        };
-        choices.validate(&workloads).map_err(Failure::input)?;
-        let recipe = workload.recipe(choices).map_err(Failure::input)?;
-        let options = Options { data: self.model.data(), ..Options::default() };
-        let subject = Subject::timed(recipe, &options, &mut Display::new())?;
-        subject.warnings().iter().for_each(|warning| note(&format!("warning: {warning}")));
-        Ok(subject)
     }
 
     fn refuse_to_overwrite(&self, draft: &Path, names: &[&str]) -> Result<(), Failure> {

@@ -17,12 +17,13 @@ const EXAMPLES: &str = "Examples:
   fathomer infer resnet50 --weights hf:timm/resnet50.a1_in1k --data photos --on native --features f.npy
   fathomer infer distilbert --limit 200
   fathomer infer distilbert --price-per-hour 0.07 --scenario single-stream,server --latency-bound 500ms
+  fathomer infer model.onnx --inputs test.npz
   fathomer infer gpt2 --data book.txt";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
-    /// Workloads and suites, from `fathomer list`
+    /// Workloads and suites from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION
     #[arg(required = true, value_delimiter = ',')]
     what: Vec<String>,
     /// Score only N samples, questions or episodes

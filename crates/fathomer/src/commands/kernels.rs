@@ -39,7 +39,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
         let (settings, mut display) =
-            (Settings { modes: self.mode, budget: self.budget }, Display::new());
+            (Settings { modes: self.mode, budget: self.budget, max_latency: None }, Display::new());
         let plan = kernels::plan(
             self.sweep.of(self.kind)?,
             (&self.list, settings),

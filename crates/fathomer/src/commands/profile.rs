@@ -27,9 +27,9 @@ const ROWS: usize = 12;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
-    /// Workloads and suites, or traces of PyTorch or ONNX Runtime [default: quick]
+    /// Workloads and suites, your own model as `run` takes it, or traces of PyTorch or ONNX Runtime [default: quick]
     what: Vec<String>,
-    /// What a step does [default: both]
+    /// What a step does [default: all that the model has]
     #[arg(long, value_name = "MODE,…", value_delimiter = ',', value_parser = mode())]
     mode: Vec<Mode>,
     /// Time in steps for the slowest contender and task of a workload; at least four steps are taken [default: 3s]

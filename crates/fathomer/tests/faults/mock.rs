@@ -57,9 +57,9 @@ impl Mock<'_> {
             }
             Request::Load { .. } if self.behaviour == "unloadable" => panic!("last words"),
             Request::Load { job: Job::Model(mut job) } => {
-                self.trains = job.trains;
+                self.trains = job.setup.trains;
                 if self.behaviour == "wrong" {
-                    job.batches.rotate_left(1);
+                    job.setup.batches.rotate_left(1);
                 }
                 Reply::Loaded(native.load(Job::Model(job))?)
             }

@@ -36,7 +36,7 @@ fn assert_passes(task: &Task, model: &Model, batches: &[Tensors]) -> [Check; 2] 
         let label = format!("{} {mode}, seed {}", model.name, task.seed);
         let weights = model.initial_weights(task.seed);
         let case = Case::new(task, model.clone(), weights, batches.to_vec()).unwrap();
-        let mut checker = Checker::with_cache(&case, &reference, None);
+        let mut checker = Checker::with_cache(&case, &reference, None).unwrap();
         let [torch, native] = [&torch, &native].map(|contender| {
             let check =
                 checker.check(contender).unwrap_or_else(|fault| panic!("{label}: {fault:?}"));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use fathomer_backends::protocol::{
-    self, Call, Draw, Inspect, Job, ModelJob, Signature, Steps, Time, Update,
+    self, Call, Draw, Inspect, Job, ModelJob, Setup, Signature, Steps, Time, Update,
 };
 use fathomer_backends::{Fault, Worker};
 use fathomer_model::{Entry, Layer, Model, RandomKind, RandomLayer};
@@ -68,21 +68,24 @@ impl Trial {
             model: write("model.json", &serde_json::to_vec(model).unwrap()),
             source: Some(write(&source.name, source.text.as_bytes())),
             entry: entry.name.clone(),
-            trains,
             model_format: fathomer_model::FORMAT,
-            inputs,
             outputs,
             entries: callable.map(|entry| (entry.name.clone(), signature(model, entry))).collect(),
-            cache: folder.path().to_owned(),
-            dims: specimen.dims.clone(),
+
             weights: save("weights".to_owned(), model.initial_weights(1)),
-            batches: each_step("batch", &|step| specimen.batch(step as u64).unwrap()),
+
             learning_rates: rates.collect(),
-            seed: 0,
-            threads: threads(),
-            device: "cpu".to_owned(),
-            precision: "f32".to_owned(),
-            options: Default::default(),
+            setup: Setup {
+                trains,
+                inputs,
+                cache: folder.path().to_owned(),
+                dims: specimen.dims.clone(),
+                batches: each_step("batch", &|step| specimen.batch(step as u64).unwrap()),
+                threads: threads(),
+                device: "cpu".to_owned(),
+                precision: "f32".to_owned(),
+                ..Setup::default()
+            },
             random_layers: layers.iter().map(described).collect(),
         };
         let modules = model.named_layers(entry).into_iter().filter(|(_, value)| {
@@ -97,7 +100,10 @@ impl Trial {
 
     pub fn load(&self, worker: &mut Worker, options: &[(&str, &str)]) {
         let options = options.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        sure(worker.load(Job::Model(ModelJob { options, ..self.job.clone() })));
+        sure(worker.load(Job::Model(ModelJob {
+            setup: Setup { options, ..self.job.setup.clone() },
+            ..self.job.clone()
+        })));
     }
 
     /// All that the worker computes, each tensor named after its request.
@@ -136,7 +142,7 @@ impl Trial {
             self.modules
         );
         keep("inspect", layers);
-        if self.job.trains {
+        if self.job.setup.trains {
             let gradients = self.gradients.clone();
             sure(worker.update(Update { weights: None, gradients, out: self.out() }));
             keep("update", self.written());
@@ -164,7 +170,7 @@ impl Trial {
         for (entry, _) in self.job.entries.iter().filter(|(_, signature)| !signature.trains) {
             sure(worker.call(Call {
                 entry: entry.clone(),
-                inputs: self.job.batches[0].clone(),
+                inputs: self.job.setup.batches[0].clone(),
                 step: 0,
                 learning_rates: Default::default(),
                 out: Some(self.out()),

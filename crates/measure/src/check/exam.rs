@@ -16,9 +16,9 @@ use super::subject::{Question, Subject};
 use super::{draws, optimiser};
 
 /// No tolerance is tighter than this.
-const FLOOR: f64 = 1e-4;
+pub(super) const FLOOR: f64 = 1e-4;
 /// A tolerance is this many times the worst that a nudge did.
-const MARGIN: f64 = 4.0;
+pub(super) const MARGIN: f64 = 4.0;
 /// A ReLU that flips is a rare jump that nudges can miss. But it belongs to one set of weights,
 /// while a fault follows the weights about. So a tensor differs only if it does in each trial.
 const TRIALS: usize = 3;
@@ -214,7 +214,7 @@ impl<'a, S: Subject> Exam<'a, S> {
     }
 }
 
-fn judge(
+pub(super) fn judge(
     stage: Stage,
     quantity: &Quantity,
     difference: &Result<Difference, Flaw>,

@@ -13,7 +13,7 @@ use super::compare::{Kind, Quantity};
 use super::subject::{Question, loss_key};
 
 /// Losses drift apart after a few steps even between correct runs.
-const STEPS: usize = 3;
+pub(super) const STEPS: usize = 3;
 /// How far a later trial's weights lie from the case's: enough to put other ReLUs on their edge.
 const TRIAL_DISTANCE: f32 = 1e-3;
 
@@ -72,7 +72,7 @@ impl<'a> Paper<'a> {
         let mut weights = self.roughened();
         if number > 0 {
             let random = self.random(Purpose::Trial, number);
-            weights = Cow::Owned(nudged(&weights, TRIAL_DISTANCE, random));
+            weights = Cow::Owned(self.nudged(&weights, TRIAL_DISTANCE, random));
         }
         Ok(Trial { stage, number, weights, draws, quantities: self.quantities(stage) })
     }
@@ -84,7 +84,7 @@ impl<'a> Paper<'a> {
         let (mut weights, mut random) =
             (Cow::Borrowed(self.weights), self.random(Purpose::Roughness, 0));
         for (name, tensor) in self.weights {
-            if tensor.as_f32().is_some_and(is_uniform) {
+            if tensor.as_f32().is_some_and(is_uniform) && !self.is_constant(name) {
                 let values = weights.to_mut().get_mut(name).and_then(Tensor::as_f32_mut);
                 for value in values.into_iter().flatten() {
                     *value += ROUGHNESS * random.random::<f32>();
@@ -92,6 +92,20 @@ impl<'a> Paper<'a> {
             }
         }
         weights
+    }
+
+    fn is_constant(&self, name: &str) -> bool {
+        self.model.state.iter().any(|state| state.role == Role::Constant && state.name == name)
+    }
+
+    /// The weights, each multiplied by `1 + size · N(0, 1)`.
+    pub fn nudged(&self, weights: &Tensors, size: f32, mut random: ChaCha8Rng) -> Tensors {
+        let mut nudged = weights.clone();
+        let tensors = nudged.iter_mut().filter(|(name, _)| !self.is_constant(name));
+        for weight in tensors.filter_map(|(_, tensor)| tensor.as_f32_mut()).flatten() {
+            *weight += *weight * size * random.sample::<f32, _>(StandardNormal);
+        }
+        nudged
     }
 
     /// The paths of the recurrent layers.
@@ -197,13 +211,4 @@ impl Trial<'_> {
             Stage::Steps => Question::Steps { weights, draws: &self.draws },
         }
     }
-}
-
-/// The weights, each multiplied by `1 + size · N(0, 1)`.
-pub(super) fn nudged(weights: &Tensors, size: f32, mut random: ChaCha8Rng) -> Tensors {
-    let mut nudged = weights.clone();
-    for weight in nudged.values_mut().filter_map(Tensor::as_f32_mut).flatten() {
-        *weight += *weight * size * random.sample::<f32, _>(StandardNormal);
-    }
-    nudged
 }

@@ -9,7 +9,7 @@ use fathomer_tensor::Tensors;
 use super::cache::Cache;
 use super::compare::{Answer, Flaw, Kind, differences, matching};
 use super::optimiser;
-use super::paper::{Paper, Purpose, Stage, Trial, nudged};
+use super::paper::{Paper, Purpose, Stage, Trial};
 use super::subject::{Question, Subject};
 
 /// Moves gradients by about as much as another correct implementation does.
@@ -108,7 +108,7 @@ fn measure_noise(
     };
     // Of two opposite nudges, one flips a ReLU that sits on its edge.
     for (pair, size) in (0..pairs).flat_map(|pair| [(pair, NUDGE), (pair, -NUDGE)]) {
-        let start = &nudged(&trial.weights, size, paper.random(Purpose::Nudge, pair));
+        let start = &paper.nudged(&trial.weights, size, paper.random(Purpose::Nudge, pair));
         let tensors = &subject.answer(trial.question_from(Some(start)))?;
         let moved = differences(&trial.quantities, expected, Answer { tensors, start });
         for (worst, difference) in noise.iter_mut().zip(moved) {
@@ -123,7 +123,7 @@ fn measure_noise(
 }
 
 /// Whatever went wrong, it is not the contender's to be called unsupported or slow for.
-fn blame(fault: Fault) -> Fault {
+pub(super) fn blame(fault: Fault) -> Fault {
     let message = format!("it cannot be checked, as the reference failed: {}", fault.message);
     Fault { kind: FaultKind::Failed, message, ..fault }
 }

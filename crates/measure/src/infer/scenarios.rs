@@ -108,8 +108,8 @@ impl Scenarios {
     /// Gives any warning.
     pub(super) fn run(
         &self,
-        session: &mut Session<'_>,
-        (subject, task): (&Subject, &Task),
+        served: &mut dyn Served,
+        task: &Task,
         inference: &mut Inference,
         progress: &mut dyn Progress,
     ) -> Result<Option<String>, Halt> {
@@ -117,11 +117,11 @@ impl Scenarios {
             return Ok(None);
         }
         let duration = self.duration.unwrap_or(DURATION);
-        let mut source = Source::new(session, subject, task)?;
+        let mut source = Source::new(served, task)?;
         for scenario in self.of(task) {
             progress.event(Event::Note(&format!(
                 "{}: the scenario {}",
-                source.session.backend,
+                source.served.backend(),
                 scenario.name()
             )));
             match scenario {
@@ -131,7 +131,7 @@ impl Scenarios {
                         Some(queries.iter().map(|it| nanoseconds(it.0)).collect());
                 }
                 Scenario::Offline => {
-                    let least = subject.data.dataset(0).samples().min(OFFLINE_SAMPLES);
+                    let least = source.served.samples().min(OFFLINE_SAMPLES);
                     let batches = source.stream(duration, least)?;
                     let (seconds, samples) = (
                         batches.iter().map(|it| it.0).sum(),
@@ -182,38 +182,75 @@ impl Scenarios {
     }
 }
 
+/// A worker, with the samples that it is asked about.
+pub(super) trait Served {
+    fn backend(&self) -> &str;
+    fn samples(&self) -> usize;
+    fn batches(&self) -> usize;
+    fn batch(&self, number: usize) -> Result<PaddedBatch, Halt>;
+    /// Gives the worker's seconds.
+    fn answer(&mut self, batch: &PaddedBatch) -> Result<f64, Halt>;
+}
+
+pub(super) struct Workload<'a> {
+    pub session: Session<'a>,
+    pub subject: &'a Subject,
+    pub batch: usize,
+}
+
+impl Served for Workload<'_> {
+    fn backend(&self) -> &str {
+        self.session.caller.backend
+    }
+
+    fn samples(&self) -> usize {
+        self.subject.data.dataset(0).samples()
+    }
+
+    fn batches(&self) -> usize {
+        self.subject.data.dataset(0).test_batches(self.batch)
+    }
+
+    fn batch(&self, number: usize) -> Result<PaddedBatch, Halt> {
+        Ok(self.subject.data.dataset(0).test_batch(self.batch, number)?)
+    }
+
+    fn answer(&mut self, batch: &PaddedBatch) -> Result<f64, Halt> {
+        let before = self.session.worker_seconds;
+        predict(&mut self.session, &self.subject.recipe.workload.goal, batch, 0)?;
+        Ok(self.session.worker_seconds - before)
+    }
+}
+
 /// Sends batches that are drawn evenly, with replacement, from some of the test set.
-struct Source<'s, 'a> {
-    session: &'s mut Session<'a>,
-    subject: &'s Subject,
+struct Source<'s> {
+    served: &'s mut dyn Served,
     pool: Vec<PaddedBatch>,
     random: ChaCha8Rng,
     seed: u64,
 }
 
-impl<'s, 'a> Source<'s, 'a> {
+impl<'s> Source<'s> {
     /// Every shape has been run already, in scoring.
-    fn new(session: &'s mut Session<'a>, subject: &'s Subject, task: &Task) -> Result<Self, Halt> {
-        let (dataset, mut random) = (subject.data.dataset(0), ChaCha8Rng::seed_from_u64(task.seed));
+    fn new(served: &'s mut dyn Served, task: &Task) -> Result<Self, Halt> {
+        let mut random = ChaCha8Rng::seed_from_u64(task.seed);
         let (of, mut taken, mut pool, mut values) =
-            (dataset.test_batches(task.batch), BTreeSet::new(), Vec::new(), 0);
+            (served.batches(), BTreeSet::new(), Vec::new(), 0);
         while pool.len() < of.min(POOL_BATCHES) && values < POOL_VALUES {
             let number = random.random_range(0..of);
             if taken.insert(number) {
-                let batch = dataset.test_batch(task.batch, number)?;
+                let batch = served.batch(number)?;
                 values += batch.tensors.values().map(|tensor| tensor.len()).sum::<usize>();
                 pool.push(batch);
             }
         }
-        Ok(Self { session, subject, pool, random, seed: task.seed })
+        Ok(Self { served, pool, random, seed: task.seed })
     }
 
     /// The worker's seconds, and the batch's real samples.
     fn ask(&mut self) -> Result<(f64, usize), Halt> {
-        let (batch, before) =
-            (&self.pool[self.random.random_range(0..self.pool.len())], self.session.worker_seconds);
-        predict(self.session, &self.subject.recipe.workload.goal, batch, 0)?;
-        Ok((self.session.worker_seconds - before, batch.rows.len()))
+        let batch = &self.pool[self.random.random_range(0..self.pool.len())];
+        Ok((self.served.answer(batch)?, batch.rows.len()))
     }
 
     /// One after another, for at least so long and so many samples.

@@ -9,7 +9,7 @@ use fathomer_model::{DType, Dims, INFER, Layer, Model, TRAIN};
 use fathomer_results::{Class, Mode, Phase, Site, Task, Work};
 use fathomer_tensor::Tensor;
 
-use crate::Case;
+use crate::{Case, Definition};
 
 const TURN: Time = Time { min_seconds: 0.02, min_steps: 2, max_steps: 1000 };
 
@@ -20,13 +20,14 @@ pub(super) fn time(
     contender: &Contender,
     warnings: &mut Vec<String>,
 ) -> Result<BTreeMap<Site, Work>, Fault> {
-    let (model, mut sites) = (&case.model, BTreeMap::<Site, Work>::new());
+    let (Definition { model, entry, dims, .. }, mut sites) =
+        (case.definition()?, BTreeMap::<Site, Work>::new());
     let (mut known, mut refused) = (HashMap::new(), Vec::new());
-    let learning = model.learning(&case.entry);
-    for (id, calls) in model.calls(&case.entry, &case.dims).map_err(Fault::failed)? {
+    let learning = model.learning(entry);
+    for (id, calls) in model.calls(entry, dims).map_err(Fault::failed)? {
         let node = model.node(id);
         let mut milliseconds = |trains: bool| {
-            let alone = model.layer_alone(id, &case.dims, trains).map_err(Fault::failed)?;
+            let alone = model.layer_alone(id, dims, trains).map_err(Fault::failed)?;
             let key = serde_json::to_string(&alone).map_err(Fault::failed)?;
             known.entry(key).or_insert_with(|| step_ms(case, contender, alone, trains)).clone()
         };
@@ -106,14 +107,14 @@ fn step_ms(
 fn class(layer: &Layer) -> Class {
     use Layer::*;
     match layer {
-        Conv2d(_) => Class::Convolution,
+        Conv2d(_) | ConvTranspose2d(_) => Class::Convolution,
         Linear | MatMul | Recurrent(_) | LstmCell | Attention { .. } => Class::Matrix,
         Dropout { .. } | NormalLike => Class::Random,
-        MaxPool2d(_) | AvgPool2d { .. } | Reduce { .. } | Maximum { .. } | ArgMax { .. } => {
+        MaxPool2d(_) | AvgPool2d(_) | Reduce { .. } | Maximum { .. } | ArgMax { .. } => {
             Class::Reduction
         }
         CrossEntropy { .. } | BinaryCrossEntropy(_) | Huber | Ctc => Class::Reduction,
-        Embedding { .. } | Concat { .. } | Cast(_) => Class::Movement,
+        Embedding { .. } | Concat { .. } | Pad { .. } | Cast(_) => Class::Movement,
         _ => Class::Elementwise,
     }
 }

@@ -5,15 +5,16 @@ use std::path::Path;
 use fathomer_engine::{Isa, Operand, Operation, Options, Passes, Purpose, Request};
 use fathomer_results::{Ceilings, Projection, Task};
 
-use crate::case::entry_name;
-use crate::{PlanError, Subject};
+use crate::PlanError;
+use crate::benchmark::Benchmark;
+use crate::case::{dims, entry_name};
 
 /// It is planned for one thread, so that it has no partial sums.
-pub(super) fn of(subject: &Subject, task: &Task) -> Result<Vec<Operation>, PlanError> {
-    let (entry, dims) = (entry_name(task.mode).to_owned(), subject.recipe.dims(task.batch));
+pub(super) fn of(benchmark: Benchmark<'_>, task: &Task) -> Result<Vec<Operation>, PlanError> {
+    let (entry, dims) = (entry_name(task.mode).to_owned(), dims(task));
     let request = Request { entry, dims, purpose: Purpose::Step, supplied_draws: false };
     let options = Options { threads: 1, isa: Isa::best(), passes: Passes::ALL, seed: task.seed };
-    Ok(fathomer_engine::operations(&subject.model, &request, options)?)
+    Ok(fathomer_engine::operations(&benchmark.model(task)?, &request, options)?)
 }
 
 /// Each call takes a launch, and the longer of its arithmetic and its traffic.

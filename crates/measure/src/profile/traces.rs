@@ -9,9 +9,11 @@ use fathomer_trace::Producer;
 
 use crate::PlanError;
 
-/// Whether a word of the command line is meant as a file rather than as a workload.
+/// Whether a word of the command line is meant as a file rather than as a workload or a model.
 pub fn is_meant(word: &str) -> bool {
-    word.contains(['/', '.']) || fathomer_zoo::select(&[word]).is_err() && Path::new(word).is_file()
+    let is_file = word.contains(['/', '.'])
+        || fathomer_zoo::select(&[word]).is_err() && Path::new(word).is_file();
+    is_file && !crate::own::OwnModel::is_meant(word)
 }
 
 /// Nothing is saved unless every file can be read.

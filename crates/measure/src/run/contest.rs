@@ -1,33 +1,54 @@
-//! One task of a sweep: from its contenders to their saved records.
+//! Tasks that take turns together: from their contenders to their saved records.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Instant;
 
 use fathomer_backends::protocol::{Time, Timed};
-use fathomer_backends::{Contender, Fault, Worker};
-use fathomer_results::{Machine, Record, StoreError, Task};
+use fathomer_backends::{Fault, Worker};
+use fathomer_results::{Machine, Record, StoreError, Timing};
 
 use super::Plan;
 use crate::lineup::{Lineup, blame};
 use crate::timing::{self, Outcome, Runner, Stage};
-use crate::{Case, Event, Progress, RunError, Subject};
+use crate::{Case, Event, Progress, RunError, ceilings};
 
+/// `group` has the numbers of the sweep's tasks. Gives each one's records.
 pub fn measure(
     plan: &Plan,
-    subject: &Subject,
-    task: &Task,
+    group: &[usize],
     progress: &mut dyn Progress,
-) -> Result<Vec<Record>, RunError> {
-    let case = subject.case(task, plan.sweep.options.timeout)?;
-    let budget = plan.budget.as_secs_f64();
-    let flags = vec![("--mode", task.mode.to_string()), ("--budget", format!("{budget}s"))];
-    let mut lineup = Lineup::new(&plan.sweep, subject, &case, flags)?;
-    lineup.check(&case, progress)?;
+) -> Result<Vec<Vec<Record>>, RunError> {
+    let (sweep, budget) = (&plan.sweep, plan.budget.as_secs_f64());
+    let items = Vec::from_iter(group.iter().map(|&index| sweep.item(index)));
+    let cases = items
+        .iter()
+        .map(|(benchmark, task)| benchmark.case(task, sweep.options.timeout))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut lineups = Vec::new();
+    for ((&index, &(benchmark, task)), case) in group.iter().zip(&items).zip(&cases) {
+        progress.event(Event::Task { index, of: sweep.tasks().len(), task });
+        let mut flags = vec![("--mode", task.mode.to_string()), ("--budget", format!("{budget}s"))];
+        flags.extend(
+            plan.max_latency.map(|time| ("--max-latency", format!("{}s", time.as_secs_f64()))),
+        );
+        let mut lineup = Lineup::new(sweep, benchmark, case, flags);
+        lineup.records.iter_mut().for_each(|record| {
+            record.max_latency_ms = plan.max_latency.map(|time| time.as_secs_f64() * 1e3)
+        });
+        lineup.check_all(progress)?;
+        lineups.push(lineup);
+    }
+    let passed = Vec::from_iter(lineups.iter().enumerate().flat_map(|(task, lineup)| {
+        lineup.standing().into_iter().map(move |position| (task, position))
+    }));
+    let tasks = passed.chunk_by(|a, b| a.0 == b.0).count();
+    let id = (tasks > 1).then(fathomer_results::new_id);
     let mut contest = Contest {
-        contenders: &plan.sweep.contenders,
-        case: &case,
-        passed: lineup.standing(),
-        lineup,
+        plan,
+        cases: &cases,
+        passed,
+        lineups,
+        id,
         progress,
         unsaved: None,
         began: Instant::now(),
@@ -36,18 +57,24 @@ pub fn measure(
         contest.progress.event(Event::Starting);
         // Not the task's seed: repeating a run should not repeat the luck of its order.
         let order = RandomState::new().hash_one(());
-        timing::contest(&mut contest, contenders, budget, order);
+        timing::contest(&mut contest, contenders, budget * tasks as f64, order);
     }
-    contest.unsaved.map_or(Ok(contest.lineup.records), |error| Err(error.into()))
+    contest
+        .unsaved
+        .map_or(Ok(contest.lineups.into_iter().map(|lineup| lineup.records).collect()), |error| {
+            Err(error.into())
+        })
 }
 
 struct Contest<'a> {
-    contenders: &'a [Contender],
-    case: &'a Case,
+    plan: &'a Plan,
+    cases: &'a [Case],
     progress: &'a mut dyn Progress,
-    lineup: Lineup<'a>,
-    /// The positions of those that passed the check.
-    passed: Vec<usize>,
+    lineups: Vec<Lineup<'a>>,
+    /// The task and the position of those that passed the check.
+    passed: Vec<(usize, usize)>,
+    /// Present if several tasks take turns.
+    id: Option<String>,
     unsaved: Option<StoreError>,
     began: Instant,
 }
@@ -56,8 +83,17 @@ impl Stage for Contest<'_> {
     type Runner = Worker;
 
     fn start(&mut self, contender: usize) -> Result<(Worker, f64), Fault> {
-        let started = self.case.start(&self.contenders[self.passed[contender]])?;
+        let (task, position) = self.passed[contender];
+        let started = self.cases[task].start(&self.plan.sweep.contenders[position])?;
         Ok((started.worker, started.loaded.setup_seconds))
+    }
+
+    fn task_of(&self, contender: usize) -> usize {
+        self.passed[contender].0
+    }
+
+    fn gauge(&self) -> Option<f64> {
+        Some(ceilings::gauge())
     }
 
     fn now(&self) -> f64 {
@@ -73,8 +109,8 @@ impl Stage for Contest<'_> {
     }
 
     fn finished(&mut self, contender: usize, outcome: Outcome) {
-        let position = self.passed[contender];
-        let record = &mut self.lineup.records[position];
+        let (task, position) = self.passed[contender];
+        let record = &mut self.lineups[task].records[position];
         match outcome.fault {
             Some(fault) => blame(record, fault),
             None => record.warnings.extend(timing::warnings(
@@ -83,8 +119,14 @@ impl Stage for Contest<'_> {
                 &outcome.usage,
             )),
         }
-        record.timing = Some(outcome.timing).filter(|timing| !timing.rounds.is_empty());
-        if let Err(error) = self.lineup.save(position, self.progress) {
+        let timing = Timing {
+            group: self.id.clone(),
+            budget_s: self.plan.budget.as_secs_f64(),
+            ..outcome.timing
+        };
+        record.timing = Some(timing).filter(|timing| !timing.rounds.is_empty());
+        record.warnings.extend(self.plan.sweep.ceilings.borrow_mut().far_below(record));
+        if let Err(error) = self.lineups[task].save(position, self.progress) {
             self.unsaved = Some(error);
         }
     }

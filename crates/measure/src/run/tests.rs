@@ -58,11 +58,19 @@ fn a_swept_setting_repeats_only_the_workloads_that_have_it() {
         seeds: vec![5, 6],
         ..Options::default()
     };
-    let plan = plan_with(options, Settings { modes: vec![Mode::Infer], budget: None }).unwrap();
+    let plan =
+        plan_with(options, Settings { modes: vec![Mode::Infer], ..Settings::default() }).unwrap();
     let tasks: Vec<_> =
         plan.sweep.tasks().map(|t| (t.set.get("task").map(|n| &**n), t.seed)).collect();
     let (one, two) = (Some("1"), Some("2"));
     assert_eq!(tasks, [(one, 5), (one, 6), (two, 5), (two, 6), (None, 5), (None, 6)]);
+}
+
+#[test]
+fn batches_and_threads_take_turns_together_as_far_as_memory_lets_them() {
+    let plan = plan(Options { batches: vec![1, 8], threads: vec![1, 2], ..memnet() }).unwrap();
+    assert_eq!(plan.groups(Some(1 << 34)), [[0, 1, 2, 3], [4, 5, 6, 7]]);
+    assert_eq!(plan.groups(Some(1 << 20)).len(), 8);
 }
 
 #[test]

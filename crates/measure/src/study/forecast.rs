@@ -58,7 +58,7 @@ impl Forecaster {
 
     /// Of a run that never reaches its target. `None` if no step could be timed.
     pub fn seconds(&mut self, sweep: &Sweep, settings: &Settings) -> Option<f64> {
-        let (subject, task) = sweep.items().next()?;
+        let (subject, task) = (sweep.subjects.first()?, sweep.tasks().next()?);
         let mut own = None;
         if self.spent_seconds < TIMING_SECONDS {
             let (began, case) = (Instant::now(), subject.case(task, None).ok()?);

@@ -6,6 +6,7 @@ use fathomer_model::BATCH;
 use fathomer_results::{Machine, Mode, Task};
 use fathomer_zoo::{Choices, Recipe, Workload};
 
+use crate::own::OwnModel;
 use crate::{Options, PlanError};
 
 const MAX_TIME: Duration = Duration::from_secs(24 * 3600);
@@ -34,6 +35,29 @@ pub fn recipes(
         }
     }
     Ok(recipes)
+}
+
+/// Without the keys that only users' models take.
+pub fn left_to_workloads(
+    sweep: &[Choices],
+    workloads: &[&Workload],
+    own: &[OwnModel],
+) -> Result<Vec<Choices>, PlanError> {
+    let is_knob = |key: &str| {
+        workloads.iter().any(|workload| workload.all_knobs().any(|knob| knob.key == key))
+    };
+    let is_left = |key: &str, is_dimension| {
+        is_knob(key) || !own.iter().any(|model| model.takes(key, is_dimension))
+    };
+    let mut left = sweep.to_vec();
+    for choices in &mut left {
+        choices.settings.retain(|key, _| is_left(key, false));
+        choices.dims.retain(|key, _| is_left(key, true));
+        own.iter()
+            .filter(|_| workloads.is_empty())
+            .try_for_each(|model| model.require_choices(choices))?;
+    }
+    Ok(left)
 }
 
 /// The part of a task that its recipe decides.

@@ -99,7 +99,7 @@ impl Experience {
             session.call(SYNC_TARGET, &Tensors::new(), step)?;
         }
         (0..self.play.actions_a_step).try_for_each(|_| self.act(session, done))?;
-        Ok(session.write(&self.replay.batch(self.batch, self.seed, step))?)
+        Ok(session.caller.write(&self.replay.batch(self.batch, self.seed, step))?)
     }
 
     fn act(&mut self, session: &mut Session<'_>, done: f64) -> Result<(), Halt> {

@@ -195,7 +195,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
                 task,
                 steps,
                 threads,
-                self.session.folder(),
+                self.session.caller.folder(),
             ));
         };
         let wanted = play.warm_up.min(planned_samples as usize);
@@ -252,7 +252,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
         if self.losses.len() as u64 >= training.steps / LOSS_POINT_SHARE {
             self.close_loss_point();
         }
-        let (backend, training) = (self.session.backend, &self.checkpoint.about.training);
+        let (backend, training) = (self.session.caller.backend, &self.checkpoint.about.training);
         let loss = training.losses.last().map_or(loss, |last| last.loss);
         self.progress.event(Event::Trained { backend, training, loss });
     }
@@ -273,7 +273,8 @@ impl<'a, 'p> Trainer<'a, 'p> {
         let clock = Instant::now();
         let scores = self.score(threads)?;
         self.read_clock();
-        let (backend, training) = (self.session.backend, &mut self.checkpoint.about.training);
+        let (backend, training) =
+            (self.session.caller.backend, &mut self.checkpoint.about.training);
         self.progress.event(Event::Scored { backend, training, goal: self.goal, scores: &scores });
         let &mut Training { samples, seconds, elapsed_seconds, joules, .. } = training;
         let evaluation_seconds = clock.elapsed().as_secs_f64();
@@ -306,7 +307,11 @@ impl<'a, 'p> Trainer<'a, 'p> {
             let batch = batch?;
             let outputs = predict(session, recipe, &batch, number)?;
             judge.add(session, &batch, &outputs)?;
-            self.progress.event(Event::Scoring { backend: session.backend, done: number + 1, of });
+            self.progress.event(Event::Scoring {
+                backend: session.caller.backend,
+                done: number + 1,
+                of,
+            });
         }
         judge.finish(session)
     }

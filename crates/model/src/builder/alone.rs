@@ -46,10 +46,10 @@ impl Model {
                 _ => b.input(&format!("x{index}"), ty.dtype, ty.shape),
             });
         }
-        let layer = if let Layer::Reshape(shape) = &node.layer {
-            Layer::Reshape(fixed(shape)?)
-        } else {
-            node.layer.clone()
+        let layer = match &node.layer {
+            Layer::Reshape(shape) => Layer::Reshape(fixed(shape)?),
+            Layer::Expand(shape) => Layer::Expand(fixed(shape)?),
+            other => other.clone(),
         };
         let output = b.apply(layer, node.name.as_ref().map(|_| "layer"), &inputs)[0];
         b.entry(INFER, &[("y", output)]);

@@ -37,7 +37,7 @@ pub struct Conv {
 impl Conv {
     /// A square kernel with a bias. If its size is odd, the padding keeps the size of the image.
     pub fn same(size: usize, filters: usize) -> Self {
-        let window = Window { size: [size; 2], stride: [1; 2], padding: [size / 2; 2] };
+        let window = Window::new([size; 2], [1; 2], [size / 2; 2]);
         Self { filters, window, bias: true }
     }
 

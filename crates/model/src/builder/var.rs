@@ -134,12 +134,12 @@ impl<'b> Var<'b> {
     }
 
     pub fn avg_pool(self, size: usize) -> Self {
-        self.then(Layer::AvgPool2d { size }, &[])
+        self.then(Layer::AvgPool2d(Window::tiles(size)), &[])
     }
 
     /// Over square windows that do not overlap.
     pub fn max_pool(self, size: usize) -> Self {
-        self.max_pool_over(Window { size: [size; 2], stride: [size; 2], padding: [0; 2] })
+        self.max_pool_over(Window::tiles(size))
     }
 
     pub fn max_pool_over(self, window: Window) -> Self {
@@ -188,7 +188,7 @@ impl<'b> Var<'b> {
     }
 
     pub fn slice(self, axis: usize, range: ops::Range<usize>) -> Self {
-        self.then(Layer::Slice { axis, start: range.start, end: range.end }, &[])
+        self.then(Layer::Slice { axis, start: range.start, end: range.end, step: 1 }, &[])
     }
 
     pub fn concat(self, others: &[Self], axis: usize) -> Self {
@@ -215,7 +215,8 @@ impl<'b> Var<'b> {
         self.then(Layer::BinaryCrossEntropy(reduction), &[targets])
     }
 
-    pub(super) fn then(self, layer: Layer, others: &[Self]) -> Self {
+    /// A layer without a name, on this and other inputs.
+    pub fn then(self, layer: Layer, others: &[Self]) -> Self {
         self.builder.apply(layer, None, &[&[self], others].concat())[0]
     }
 

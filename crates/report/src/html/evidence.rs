@@ -58,7 +58,10 @@ fn facts(record: &Record) -> Vec<(&str, String)> {
     let mut facts: Vec<_> = stated.map(|(name, value)| (name.as_str(), value.clone())).collect();
     if let Some(model) = &record.model {
         facts.push(("parameters", units::count(model.parameters)));
-        facts.push(("work a step", units::flops(model.flops_per_step as f64)));
+        facts.extend(
+            (model.flops_per_step > 0)
+                .then(|| ("work a step", units::flops(model.flops_per_step as f64))),
+        );
         facts.push(("model hash", model.hash.clone()));
         facts.extend(model.weights_hash.clone().map(|hash| ("weights hash", hash)));
     }

@@ -22,7 +22,7 @@ use self::layout::{Layout, MachineGroup};
 use crate::contest::{Contest, machine_outline};
 use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING, SELF_REPORTED_MEANING};
 use crate::study::Findings;
-use crate::{leaderboard, printable, printable_lines, profile, roofline, seeds, units};
+use crate::{advice, leaderboard, printable, printable_lines, profile, roofline, seeds, units};
 
 const MOST_BOARDS: usize = 30;
 
@@ -54,6 +54,7 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @if records.is_empty() {
                         p { "There are no records yet. " code { "fathomer run" } " makes some." }
                     }
+                    @for section in advice::sections(records).iter().take(MOST_BOARDS) { (sections::card(section)) }
                     (headlines(&studies, boards))
                     @for group in &layout.machines { (overview::findings(group)) }
                     @if !studies.is_empty() { h2 { "Studies" } }

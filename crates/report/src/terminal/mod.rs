@@ -6,7 +6,8 @@ mod summary;
 mod table;
 
 pub(crate) use results::results_by_experiment;
-pub use summary::{analyses, leaderboards, studies, summary};
+pub(crate) use sections::render as render_section;
+pub use summary::{analyses, leaderboards, recommendations, studies, summary};
 pub use table::{Align, Table};
 
 use anstyle::Style;

@@ -7,7 +7,7 @@ use super::{Align, Table, Terminal};
 use crate::printable;
 use crate::section::{Figure, Section};
 
-pub(super) fn render(section: &Section, terminal: &Terminal) -> String {
+pub(crate) fn render(section: &Section, terminal: &Terminal) -> String {
     let mut text = terminal.paint(Style::new().bold(), &terminal.paragraph("", &section.title));
     text.extend(section.sentences.iter().map(|sentence| terminal.paragraph("", sentence)));
     let (grid, mut table) = (&section.grid, Table::default());

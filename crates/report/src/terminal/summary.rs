@@ -66,6 +66,13 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
     blocks.join("\n")
 }
 
+pub fn recommendations(records: &[Record], terminal: &Terminal) -> String {
+    crate::advice::sections(records)
+        .iter()
+        .map(|section| format!("\n{}", sections::render(section, terminal)))
+        .collect()
+}
+
 /// The head of each board that has one of the `chosen` records.
 pub fn leaderboards(records: &[Record], chosen: &[Record], terminal: &Terminal) -> String {
     let chosen: HashSet<_> = chosen.iter().map(|record| &record.id).collect();

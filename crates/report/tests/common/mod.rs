@@ -39,7 +39,7 @@ pub fn lineup(workload: &str, contenders: &[(&str, f64)]) -> Vec<Record> {
             ..Check::default()
         });
         let rounds = (0..5).map(|_| round(step_ms)).collect();
-        record.timing = Some(Timing { interleaved: true, budget_s: 1.0, rounds });
+        record.timing = Some(Timing { interleaved: true, budget_s: 1.0, rounds, group: None });
         fathomer_analysis::summarise(&mut record);
         record
     };

@@ -198,7 +198,7 @@ impl Flow {
 fn symbols_to_read<'m>(model: &Model, node: &'m Node) -> BTreeSet<&'m String> {
     let shape = &node.outputs[0].shape;
     let inferred = match node.layer {
-        Layer::Fill(_) | Layer::Range => None,
+        Layer::Fill(_) | Layer::Range | Layer::Expand(_) => None,
         Layer::Reshape(_)
             if Reshaping::between(&model.type_of(node.inputs[0]).shape, shape)
                 == Reshaping::General =>

@@ -40,7 +40,10 @@ impl Outline<'_> {
         let model = self.model;
         let (first, again) = (model.node(a), model.node(b));
         // Only these spell symbolic sizes out. Code for any other layer takes them as they come.
-        let is_spelt = matches!(first.layer, Layer::Reshape(_) | Layer::Fill(_) | Layer::Range);
+        let is_spelt = matches!(
+            first.layer,
+            Layer::Reshape(_) | Layer::Expand(_) | Layer::Fill(_) | Layer::Range
+        );
         let fixed = |ty: &Type| (ty.dtype, ty.shape.iter().map(Dim::fixed).collect::<Vec<_>>());
         let fit = |a: &Type, b: &Type| if is_spelt { a == b } else { fixed(a) == fixed(b) };
         let is_literal = |value: Value| self.flow.origin(value.node) == Origin::Literal;

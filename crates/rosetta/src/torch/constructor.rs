@@ -1,6 +1,6 @@
 //! `__init__`: layers, parameters, their first values, and constants.
 
-use fathomer_model::{Init, NodeId, Role, State, StateId, Value};
+use fathomer_model::{Init, NodeId, State, StateId, Value};
 
 use super::Program;
 use super::attributes::{Segment, follow};
@@ -86,7 +86,7 @@ impl Program<'_> {
             }
             _ => (call("torch.empty", sizes), initialise(state)),
         };
-        let made = if state.role == Role::Buffer {
+        let made = if state.role.is_buffer() {
             Statement::run(register(path, [value]))
         } else {
             let learns = self.learns(state_id) || self.frozen.contains(&block);

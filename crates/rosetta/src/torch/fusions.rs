@@ -94,7 +94,7 @@ impl Writer<'_> {
     /// Equal slices that cover an axis. Apart, each would have a gradient of the whole size.
     fn chunk(&mut self, id: NodeId) -> bool {
         let Program { model, outline, .. } = self.program;
-        let Layer::Slice { axis, start, end } = model.node(id).layer else { return false };
+        let Layer::Slice { axis, start, end, step: 1 } = model.node(id).layer else { return false };
         if self.bound.contains_key(&first_output(id)) {
             return true;
         }
@@ -102,7 +102,7 @@ impl Writer<'_> {
         let extent = model.type_of(whole).shape[axis].factor();
         let part = |start: usize| {
             outline.flow.readers(whole).iter().copied().find(|&other| {
-                model.node(other).layer == Layer::Slice { axis, start, end: start + width }
+                model.node(other).layer == Layer::Slice { axis, start, end: start + width, step: 1 }
                     && outline.flow.share_region(id, other)
             })
         };

@@ -51,9 +51,21 @@ impl Writer<'_> {
             Layer::Embedding { padding } if !is_named => {
                 call("F.embedding", with(padding_row(*padding)))
             }
-            Layer::Conv2d(_)
-            | Layer::BatchNorm { .. }
-            | Layer::LayerNorm { .. }
+            Layer::Conv2d(window) if !is_named => {
+                call("F.conv2d", inputs.iter().cloned().chain(self.program.sliding(id, window)))
+            }
+            Layer::ConvTranspose2d(window) if !is_named => call(
+                "F.conv_transpose2d",
+                inputs.iter().cloned().chain(self.program.sliding(id, window)),
+            ),
+            Layer::LayerNorm { epsilon } if !is_named => {
+                let shape = inputs[1].clone().dot("shape");
+                call(
+                    "F.layer_norm",
+                    [x(), shape, inputs[1].clone(), inputs[2].clone(), text(float(epsilon))],
+                )
+            }
+            Layer::BatchNorm { .. }
             | Layer::Recurrent(_)
             | Layer::LstmCell
             | Layer::Dropout { .. }
@@ -63,13 +75,14 @@ impl Writer<'_> {
             }
             Layer::Linear
             | Layer::Conv2d(_)
+            | Layer::ConvTranspose2d(_)
             | Layer::BatchNorm { .. }
             | Layer::LayerNorm { .. }
             | Layer::Embedding { .. }
             | Layer::Dropout { .. } => self.module(id).call([x()]),
-            Layer::AvgPool2d { size: side } => call("F.avg_pool2d", [x(), size("pool_size", side)]),
+            Layer::AvgPool2d(window) => pool("F.avg_pool2d", x(), window),
             Layer::LocalResponseNorm(norm) => local_response_norm(x(), norm),
-            Layer::MaxPool2d(window) => max_pool(x(), window),
+            Layer::MaxPool2d(window) => pool("F.max_pool2d", x(), window),
             Layer::Recurrent(recurrent) => {
                 self.recurrent(id, recurrent);
                 return Ok(());
@@ -90,7 +103,8 @@ impl Writer<'_> {
             Layer::Clip { low, high } => {
                 call("F.hardtanh", [x(), size("low", float(low)), size("high", float(high))])
             }
-            Layer::Binary(op) => x().infix(operator(*op), inputs[1].clone()),
+            Layer::LeakyRelu { slope } => call("F.leaky_relu", [x(), size("slope", float(slope))]),
+            Layer::Binary(op) => binary(*op, ty.dtype, [x(), inputs[1].clone()]),
             Layer::Where => call("torch.where", inputs.clone()),
             Layer::Cast(DType::F32) => x().method("float", []),
             Layer::Cast(DType::I64) => x().method("long", []),
@@ -112,12 +126,26 @@ impl Writer<'_> {
                 None if order.is_sorted() => x(),
                 None => x().method("permute", order.iter().map(text)),
             },
-            &Layer::Slice { axis, start, end } => {
+            &Layer::Slice { axis, start, end, step } => {
                 let is_to_end = model.type_of(node.inputs[0]).shape[axis] == end.into();
                 let shown =
                     |bound: usize, implied| if implied { String::new() } else { bound.to_string() };
-                let range = format!("{}:{}", shown(start, start == 0), shown(end, is_to_end));
+                let step = if step == 1 { String::new() } else { format!(":{step}") };
+                let range = format!("{}:{}{step}", shown(start, start == 0), shown(end, is_to_end));
                 x().index(vec![text(":"); axis].into_iter().chain([text(range)]))
+            }
+            Layer::Expand(shape) => {
+                let sizes = shape.iter().zip(&model.type_of(node.inputs[0]).shape);
+                x().method(
+                    "expand",
+                    sizes.map(|(to, from)| if to == from { text(-1) } else { self.extent(id, to) }),
+                )
+            }
+            Layer::Pad { widths, value } => {
+                let padded =
+                    widths.iter().skip_while(|widths| **widths == [0, 0]).collect::<Vec<_>>();
+                let widths = tuple(padded.into_iter().rev().flatten().map(text));
+                call("F.pad", [x(), widths, optional("value", text(float(value)), "0.0")])
             }
             Layer::Concat { axis } => call("torch.cat", [list(inputs.clone()), dim(*axis)]),
 
@@ -137,7 +165,8 @@ impl Writer<'_> {
             Layer::Linear
             | Layer::Conv2d(_)
             | Layer::MaxPool2d(_)
-            | Layer::AvgPool2d { .. }
+            | Layer::ConvTranspose2d(_)
+            | Layer::AvgPool2d(_)
             | Layer::LocalResponseNorm(_)
             | Layer::Embedding { .. } => Statement::layer(target, value),
             _ => Statement::assign(target, value),
@@ -186,12 +215,12 @@ fn attention(inputs: &[Expr], causal: bool, dropout: f64) -> Expr {
     call("F.scaled_dot_product_attention", arguments)
 }
 
-fn max_pool(x: Expr, window: &Window) -> Expr {
+fn pool(function: &str, x: Expr, window: &Window) -> Expr {
     let stride =
         (window.stride != window.size).then(|| keyword("stride", pair("stride", window.stride)));
     let padding = optional("padding", pair("padding", window.padding), "0");
     let arguments = [x, pair("pool_size", window.size)].into_iter().chain(stride).chain([padding]);
-    call("F.max_pool2d", arguments)
+    call(function, arguments)
 }
 
 fn local_response_norm(x: Expr, norm: &LocalResponse) -> Expr {
@@ -211,20 +240,34 @@ fn unary(op: Unary, x: Expr, in_place: bool) -> Expr {
         Unary::Exp => call("torch.exp", [x]),
         Unary::Log => call("torch.log", [x]),
         Unary::Sqrt => call("torch.sqrt", [x]),
+        Unary::Erf => call("torch.erf", [x]),
+        Unary::Abs => x.method("abs", []),
+        Unary::Sin => call("torch.sin", [x]),
+        Unary::Cos => call("torch.cos", [x]),
+        Unary::Floor => call("torch.floor", [x]),
+        Unary::Silu => call("F.silu", [x]),
+        Unary::HardSigmoid => call("F.hardsigmoid", [x]),
+        Unary::HardSwish => call("F.hardswish", [x]),
+        Unary::Softplus => call("F.softplus", [x]),
         Unary::Square => x.method("square", []),
         Unary::Negate => prefix("-", x),
     }
 }
 
-fn operator(op: Binary) -> &'static str {
-    match op {
+fn binary(op: Binary, result: DType, [a, b]: [Expr; 2]) -> Expr {
+    let operator = match op {
         Binary::Add => "+",
         Binary::Subtract => "-",
         Binary::Multiply => "*",
+        Binary::Divide if result == DType::I64 => {
+            return call("torch.div", [a, b, keyword("rounding_mode", string("trunc"))]);
+        }
         Binary::Divide => "/",
+        Binary::Power => return call("torch.pow", [a, b]),
         Binary::Equal => "==",
         Binary::Greater => ">",
-    }
+    };
+    a.infix(operator, b)
 }
 
 fn reduction_name(reduction: Reduction) -> &'static str {

@@ -8,6 +8,19 @@ use crate::ExportError;
 use crate::python::*;
 
 impl Program<'_> {
+    /// How a convolution's window moves, and its groups.
+    pub(super) fn sliding(&self, id: NodeId, window: &Window) -> [Expr; 4] {
+        let node = self.model.node(id);
+        let channels = |input: usize| self.model.type_of(node.inputs[input]).shape[1].factor();
+        let groups = if let Layer::Conv2d(_) = node.layer { channels(0) / channels(1) } else { 1 };
+        [
+            optional("stride", pair("stride", window.stride), "1"),
+            optional("padding", pair("padding", window.padding), "0"),
+            optional("dilation", pair("dilation", window.dilation), "1"),
+            optional("groups", size("groups", groups), "1"),
+        ]
+    }
+
     pub(super) fn module(&self, id: NodeId) -> Result<Expr, ExportError> {
         let node = self.model.node(id);
         let weight = node.inputs.get(1).and_then(|&weight| self.state_of(weight));
@@ -18,18 +31,18 @@ impl Program<'_> {
                 "nn.Linear",
                 [size("in_features", features), size("out_features", out), bias()],
             ),
-            (Layer::Conv2d(Window { size: kernel, stride, padding }), [out, channels, _, _]) => {
-                call(
-                    "nn.Conv2d",
-                    [
-                        size("in_channels", channels),
-                        size("out_channels", out),
-                        keyword("kernel_size", pair("kernel_size", *kernel)),
-                        optional("stride", pair("stride", *stride), "1"),
-                        optional("padding", pair("padding", *padding), "0"),
-                        bias(),
-                    ],
-                )
+            (Layer::Conv2d(window) | Layer::ConvTranspose2d(window), [..]) => {
+                let class = if let Layer::Conv2d(_) = node.layer {
+                    "nn.Conv2d"
+                } else {
+                    "nn.ConvTranspose2d"
+                };
+                let sizes = [
+                    size("in_channels", &self.model.type_of(node.inputs[0]).shape[1]),
+                    size("out_channels", &node.outputs[0].shape[1]),
+                    keyword("kernel_size", pair("kernel_size", window.size)),
+                ];
+                call(class, sizes.into_iter().chain(self.sliding(id, window)).chain([bias()]))
             }
             (Layer::BatchNorm { epsilon, momentum }, [channels]) => {
                 let class = match node.outputs[0].rank() {

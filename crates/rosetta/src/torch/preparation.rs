@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fathomer_model::{Fan, Init, Layer, NodeId, Role, State};
+use fathomer_model::{Fan, Init, Layer, NodeId, State};
 
 use super::Program;
 use super::attributes::{follow, parts};
@@ -18,7 +18,7 @@ impl Program<'_> {
         let (mut frozen, mut learning) = (BTreeSet::new(), BTreeSet::new());
         for node in (0..self.model.nodes.len()).map(NodeId) {
             if let Some((id, state)) = self.state_of(first_output(node))
-                && state.role != Role::Buffer
+                && !state.role.is_buffer()
             {
                 let blocks = if self.learns(id) { &mut learning } else { &mut frozen };
                 blocks.extend(self.outline.descent(ROOT, node).into_iter().flatten());
@@ -75,11 +75,11 @@ impl Program<'_> {
                 let channels = module.clone().dot("in_channels");
                 statements.extend(initialise(&module.clone().dot(part), state, channels));
             }
-            if freezes && state.role != Role::Buffer && !self.learns(*id) {
+            if freezes && !state.role.is_buffer() && !self.learns(*id) {
                 frozen.push(module.clone().dot(part));
             }
         }
-        let parameters = owned.iter().filter(|((_, state), _)| state.role != Role::Buffer).count();
+        let parameters = owned.iter().filter(|((_, state), _)| !state.role.is_buffer()).count();
         if parameters > 0 && frozen.len() == parameters {
             frozen = vec![module.clone()];
         }

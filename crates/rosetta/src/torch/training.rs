@@ -102,7 +102,7 @@ impl Program<'_> {
             let group = match self.model.state[id.0].role {
                 Role::Parameter { group } => self.learns(id).then_some(group),
                 Role::Frozen => None,
-                Role::Buffer | Role::Slot { .. } => return None,
+                Role::Buffer | Role::Constant | Role::Slot { .. } => return None,
             };
             Some((self.tensor_path(ROOT, node)?, group))
         };

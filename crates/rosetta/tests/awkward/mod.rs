@@ -24,7 +24,7 @@ fn classify(b: &Builder, logits: Var<'_>, optimiser: Optimiser) {
 
 fn residual<'b>(x: Var<'b>, filters: usize, stride: usize) -> Var<'b> {
     let conv = |size, stride| {
-        let window = Window { size: [size; 2], stride: [stride; 2], padding: [size / 2; 2] };
+        let window = Window::new([size; 2], [stride; 2], [size / 2; 2]);
         Conv { filters, window, bias: false }
     };
     let y = x.conv("conv1", conv(3, stride)).batch_norm("bn1").relu();

@@ -29,7 +29,7 @@ pub const SMALL_GOAL: Goal = Goal::new(Metric::Top1, Some(0.55), Length::Samples
     .scheduled(schedule::warm_then_linear);
 
 /// Three by three, two apart.
-pub const OVERLAPPING: Window = Window { size: [3; 2], stride: [2; 2], padding: [0; 2] };
+pub const OVERLAPPING: Window = Window::new([3; 2], [2; 2], [0; 2]);
 
 pub const fn imagenet_goal(top5: Option<f64>) -> Goal {
     Goal::new(Metric::Top5, top5, Length::Epochs(90.0), 90).scheduled(schedule::in_thirds)

@@ -1,14 +1,14 @@
 //! Specimens of the layers.
 
 use fathomer_model::{
-    BATCH, Binary, Builder, Cell, Conv, DECODE_STEP, DType, Dim, Init, LENGTH, LocalResponse, Loop,
-    Norm, Seen, Unary, Window, shape,
+    BATCH, Binary, Builder, Cell, Conv, DECODE_STEP, DType, Dim, Init, LENGTH, Layer,
+    LocalResponse, Loop, Norm, Seen, Unary, Window, shape,
 };
 
 use super::{images, lengths, regress, sequences};
 
 pub fn convolutions(b: &Builder) {
-    let window = |size, stride, padding| Window { size, stride, padding };
+    let window = Window::new;
     let strided = Conv { filters: 18, window: window([3, 2], [2, 3], [2, 0]), bias: false };
     let pointwise = Conv { filters: 2, window: window([1, 1], [2, 1], [0, 1]), bias: true };
     let x = images(b).conv("conv1", Conv::same(3, 5)).tanh();
@@ -16,7 +16,7 @@ pub fn convolutions(b: &Builder) {
 }
 
 pub fn max_pools(b: &Builder) {
-    let overlapping = Window { size: [3, 3], stride: [2, 1], padding: [1, 1] };
+    let overlapping = Window::new([3, 3], [2, 1], [1, 1]);
     let x = images(b).conv("conv", Conv::same(1, 17)).max_pool_over(overlapping);
     regress(b, x.max_pool(2).flatten().linear("fc", 4));
 }
@@ -146,4 +146,67 @@ pub fn activations(b: &Builder) {
     // Clipping makes equal maxima.
     let first = x.clip(-9.0, 2.0).arg_max(2).cast(DType::F32);
     regress(b, 0.1 * (y.maximum(2) + y.maximum(1).mean(&[1]).unsqueeze(1) + first));
+}
+
+pub fn grouped_convolutions(b: &Builder) {
+    let mut x = images(b).conv("stem", Conv::same(1, 18));
+    let dilated =
+        |size, stride, padding, dilation| Window { dilation, ..Window::new(size, stride, padding) };
+    let layers = [
+        ([18, 1], dilated([3, 2], [1, 2], [3, 1], [2, 1])),
+        ([6, 6], Window::new([2, 2], [1, 1], [1, 1])),
+        ([12, 1], dilated([1, 2], [1, 1], [0, 1], [1, 2])),
+        ([4, 12], dilated([3, 2], [2, 1], [1, 0], [2, 3])),
+    ];
+    for (at, (filters, window)) in layers.into_iter().enumerate() {
+        let weight = b.parameter(
+            &format!("conv{at}.weight"),
+            &[filters, window.size].concat(),
+            Init::Glorot,
+        );
+        x = b.apply(Layer::Conv2d(window), Some(&format!("conv{at}")), &[x, weight])[0].tanh();
+    }
+    let weight = b.parameter("up.weight", &[4, 3, 3, 2], Init::Glorot);
+    let bias = b.parameter("up.bias", &[3], Init::Normal { deviation: 1.0 });
+    let up = Layer::ConvTranspose2d(Window::new([3, 2], [2, 3], [1, 0]));
+    regress(b, b.apply(up, Some("up"), &[x, weight, bias])[0]);
+}
+
+pub fn padding(b: &Builder) {
+    let x = images(b).conv("conv", Conv::same(1, 4));
+    let x = x.then(Layer::Pad { widths: vec![[0, 0], [1, 0], [0, 2], [1, 1]], value: 0.5 }, &[]);
+    let x = x.then(Layer::AvgPool2d(Window::new([3, 2], [1, 2], [1, 0])), &[]);
+    let x = x.then(Layer::Slice { axis: 2, start: 2, end: 11, step: 4 }, &[]);
+    let token = b.parameter("token", &[1, 1, 3, 1], Init::Normal { deviation: 1.0 });
+    let tokens = token.then(Layer::Expand(shape![BATCH, 2, 3, 5]), &[]);
+    regress(
+        b,
+        x.concat(&[tokens], 1) * b.constant("mask", &[3, 5], Init::Normal { deviation: 1.0 }),
+    );
+}
+
+pub fn functions(b: &Builder) {
+    use Unary::*;
+    let x = sequences(b).linear("fc", 21) * 4.0;
+    let each =
+        [Erf, Abs, Sin, Cos, Floor, Silu, HardSigmoid, HardSwish, Softplus].map(|op| x.unary(op));
+    let power = (x.sigmoid() + 0.5).binary(Binary::Power, x.tanh());
+    let sum = each
+        .into_iter()
+        .fold(power + x.then(Layer::LeakyRelu { slope: 0.2 }, &[]), |sum, y| sum + y);
+    let ids = b.input("ids", DType::I64, shape![BATCH, LENGTH, 1]);
+    let integers =
+        (ids - 3.0) / 2.0 + ids.squeeze(2).rows_of(b.range(5, DType::I64).unsqueeze(1) * 3.0);
+    regress(b, 0.05 * (sum + integers.cast(DType::F32)));
+}
+
+pub fn biased_attention(b: &Builder) {
+    let x = sequences(b);
+    let heads =
+        |name| x.linear(name, 6).reshape(shape![BATCH, LENGTH, 2, 3]).permute(&[0, 2, 1, 3]);
+    let bias = x.linear("bias", 1).reshape(shape![BATCH, 1, 1, LENGTH]);
+    regress(
+        b,
+        heads("query").attend("biased", [heads("key"), heads("value")], Seen::Where(bias), 0.0),
+    );
 }

@@ -13,11 +13,8 @@ const CONTEXT: &str = "context_length";
 const QUESTION: &str = "question_length";
 const WIDTH: usize = 100;
 const DROPOUT: f64 = 0.2;
-const SPELLING: Conv = Conv {
-    filters: WIDTH,
-    window: Window { size: [1, 5], stride: [1; 2], padding: [0; 2] },
-    bias: true,
-};
+const SPELLING: Conv =
+    Conv { filters: WIDTH, window: Window::new([1, 5], [1; 2], [0; 2]), bias: true };
 
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "bidaf",
