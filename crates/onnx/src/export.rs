@@ -5,7 +5,7 @@
 
 mod layers;
 mod loops;
-mod writer;
+pub(crate) mod writer;
 
 use std::collections::BTreeMap;
 

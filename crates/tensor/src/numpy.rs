@@ -73,7 +73,16 @@ fn array(mut file: impl Read, room: &mut u64) -> io::Result<Tensor> {
     if length > MAX_HEADER_BYTES {
         return Err(refusal("its header is damaged"));
     }
-    let mut file = start.chain(file);
+    let mut text = start.to_vec();
+    file.by_ref().take((length as u64).saturating_sub(2)).read_to_end(&mut text)?;
+    // The library multiplies the sizes without a check.
+    let mut numbers = text
+        .split(|byte| !byte.is_ascii_digit())
+        .filter_map(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
+    numbers
+        .try_fold(1_u64, |all, size| all.checked_mul(size.max(1)))
+        .ok_or_else(|| refusal("its shape is absurd"))?;
+    let mut file = text.as_slice().chain(file);
     let header = NpyHeader::from_reader(&mut file)
         .map_err(|error| refusal(&format!("its header is damaged ({error:.100})")))?;
     let unusable = || refusal("it holds text, objects or records, not numbers");

@@ -125,7 +125,7 @@ class Flat(nn.Module):
 
 
 def export_onnx(built: Built, outputs: list[str], path: Path) -> str | None:
-    """Gives why PyTorch cannot, if it cannot. Tracing is not tried: it would drop a branch silently."""
+    """Gives why PyTorch cannot, if so. Tracing is not tried: it would drop a branch silently."""
     example = built.named()
     try:
         torch.onnx.export(

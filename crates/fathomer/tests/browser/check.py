@@ -17,6 +17,8 @@ COMMANDS = [
     f"profile memnet autoenc deepq-small --batch 2 --threads 1,2 {QUICK}",
     f"kernels gemm --set m=64,256 --set n=1,64 --set k=64 --threads 1 {QUICK}",
     f"run fc --set width=16,64 --batch 4 --threads 1 {QUICK}",
+    "export fc --set width=16 --to onnx --out <own>",
+    f"run <own>/model.onnx --batch 1,4 --threads 1 --price-per-hour 1 {QUICK}",
     "train fc --set width=16 --batch 4 --limit 8 --epochs 4 --threads 1 --on native",
     "profile trace.json",
     "import entries",

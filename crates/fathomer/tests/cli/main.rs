@@ -1,10 +1,12 @@
 //! The command line, driven as a user or a script drives it.
 
 mod accuracy;
+mod compare;
 mod data;
 mod export;
 mod infer;
 mod kernels;
+mod own;
 mod profile;
 mod run;
 mod sandbox;

@@ -43,7 +43,7 @@ fn backends_says_how_to_get_what_is_missing() {
     let sandbox = Sandbox::new();
     let json = sandbox.run("backends --json").exiting(0).json();
     let states: Vec<_> = json["backends"].as_array().unwrap().iter().map(|b| &b["ready"]).collect();
-    assert_eq!(states, [true, false], "{json}");
+    assert_eq!(states, [true, false, false, false], "{json}");
     let text = Outcome::of(sandbox.command("backends").env("COLUMNS", "500")).stdout;
     assert!(text.contains("fathomer backends install torch"), "{text}");
 }

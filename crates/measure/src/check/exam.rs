@@ -152,7 +152,12 @@ impl<'a, S: Subject> Exam<'a, S> {
         adrift: &HashSet<String>,
     ) -> Result<(Vec<Finding>, Vec<Option<Flaw>>), Fault> {
         let expected = self.reference.answer(trial)?;
-        let actual = contender.answer(trial.question())?;
+        let mut actual = contender.answer(trial.question())?;
+        // A runtime that holds its buffers as constants has no changes to report.
+        if !self.paper.entry.trains() && !actual.keys().any(|key| key.starts_with("buffer/")) {
+            let buffers = trial.quantities.iter().filter(|it| it.key.starts_with("buffer/"));
+            actual.extend(buffers.map(|it| (it.key.clone(), trial.weights[&it.name].clone())));
+        }
         let [expected, actual] =
             [&*expected, &actual].map(|tensors| Answer { tensors, start: &trial.weights });
         let differences = differences(&trial.quantities, expected, actual);

@@ -2,7 +2,7 @@
 
 use fathomer_model::{Cell, DType, Recurrent, Scan, Type};
 
-use super::writer::{Writer, int, ints, text};
+use super::writer::{Writer, int, text};
 use super::{ExportError, declared};
 use crate::element::Element;
 use crate::proto::{self, Attribute, kind};
@@ -84,31 +84,42 @@ impl Writer<'_> {
         vec![gated(3, &self.op("Tanh", &[&c])), c]
     }
 
-    /// Lengths become one more sequence, of whether each row has reached each step.
+    /// As a `Loop`, since OpenVINO's `Scan` cannot read values from outside its body.
     pub fn scan(
         &mut self,
         scan: &Scan,
         x: &[&str],
         types: &[&Type],
     ) -> Result<Vec<String>, ExportError> {
-        let (model, body, count) =
-            (self.model, &scan.body, x.len() - usize::from(scan.has_lengths));
-        let mut inputs = Vec::from_iter(x[..count].iter().map(|&name| name.to_owned()));
-        let mut graph = proto::Graph { name: self.fresh("step"), ..proto::Graph::default() };
-        for &argument in &body.arguments {
-            graph.inputs.push(declared(&self.fresh("argument"), model.type_of(argument)));
-            self.names.insert(argument, graph.inputs[graph.inputs.len() - 1].name.clone());
-        }
-        let is_live = scan.has_lengths.then(|| self.fresh("is_live"));
-        if let Some(name) = &is_live {
-            inputs.push(self.op(
-                "Less",
-                &[&self.range(&types[scan.carried].shape[1])?, &self.unsqueeze(x[count], &[1])],
-            ));
-            graph.inputs.push(declared(name, &Type::new(DType::Bool, types[count].shape.clone())));
-        }
+        let (model, body, length) = (self.model, &scan.body, &types[scan.carried].shape[1]);
+        let (rounds, one) = (
+            self.op("Squeeze", &[&self.size(length)?, &self.list(&[0])]),
+            self.scalar(1.0, DType::I64),
+        );
+        let last = self.op("Sub", &[&rounds, &one]);
+        let [round, goes_on] = ["round", "goes_on"].map(|name| self.fresh(name));
+        let [counter, flag] = [DType::I64, DType::Bool].map(|dtype| Type::new(dtype, Vec::new()));
+        let mut graph = proto::Graph {
+            name: self.fresh("step"),
+            inputs: vec![declared(&round, &counter), declared(&goes_on, &flag)],
+            ..proto::Graph::default()
+        };
         let outer = self.nodes.take();
+        let step = if scan.reverse { self.op("Sub", &[&last, &round]) } else { round };
+        for (at, &argument) in body.arguments.iter().enumerate() {
+            let name = if at < scan.carried {
+                self.fresh("state")
+            } else {
+                self.with("Gather", &[x[at], &step], vec![int("axis", 1)])
+            };
+            graph
+                .inputs
+                .extend((at < scan.carried).then(|| declared(&name, model.type_of(argument))));
+            self.names.insert(argument, name);
+        }
+        let is_live = scan.has_lengths.then(|| self.op("Less", &[&step, x[x.len() - 1]]));
         self.steps(&body.nodes)?;
+        graph.outputs.push(declared(&self.op("Identity", &[&goes_on]), &flag));
         for (at, &result) in body.results.iter().enumerate() {
             let (ty, new) = (model.type_of(result), &self.names[&result]);
             let name = match &is_live {
@@ -128,27 +139,29 @@ impl Writer<'_> {
             graph.outputs.push(declared(&name, ty));
         }
         graph.nodes = self.nodes.replace(outer);
-        let mut attributes = vec![int("num_scan_inputs", inputs.len() - scan.carried)];
-        for (side, count) in [("input", inputs.len()), ("output", body.results.len())]
-            .into_iter()
-            .filter(|&(_, count)| count > scan.carried)
-        {
-            let each = |setting: &str, value: usize| {
-                ints(&format!("scan_{side}_{setting}"), &vec![value; count - scan.carried])
-            };
-            attributes.extend([each("axes", 1), each("directions", scan.reverse.into())]);
-        }
-        attributes.push(Attribute {
+        let attribute = Attribute {
             name: "body".to_owned(),
             kind: kind::GRAPH,
             graph: Some(graph.into()),
             ..Attribute::default()
-        });
-        Ok(self.several(
-            "Scan",
-            &Vec::from_iter(inputs.iter().map(String::as_str)),
-            attributes,
+        };
+        let always = self.scalar(1.0, DType::Bool);
+        let mut outputs = self.several(
+            "Loop",
+            &[&[&*rounds, &always], &x[..scan.carried]].concat(),
+            vec![attribute],
             body.results.len(),
-        ))
+        );
+        for (stacked, &result) in outputs.iter_mut().zip(&body.results).skip(scan.carried) {
+            if scan.reverse {
+                *stacked =
+                    self.op("Gather", &[stacked, &self.op("Sub", &[&last, &self.range(length)?])]);
+            }
+            *stacked = self.permute(
+                stacked,
+                &Vec::from_iter([1, 0].into_iter().chain(2..=model.type_of(result).rank())),
+            );
+        }
+        Ok(outputs)
     }
 }

@@ -12,6 +12,8 @@ use crate::contest::{Contest, Entry};
 use crate::section::Section;
 use crate::{profile, units};
 
+const LONG_SUBJECT: usize = 20;
+
 /// One table for each machine and experiment. Kernels and imports have tables of their own.
 pub(crate) fn results_by_experiment(contests: &[Contest]) -> Vec<Section> {
     let mut groups = BTreeMap::<_, Vec<&Contest>>::new();
@@ -30,12 +32,34 @@ pub(crate) fn results_by_experiment(contests: &[Contest]) -> Vec<Section> {
             "{experiment:?} {}",
             if cpu.is_empty() { "of traces".to_owned() } else { format!("on {cpu}") }
         );
-        Section { title, grid: table(&own, &conditions).into_grid(), ..Section::default() }
+        Section {
+            title,
+            grid: table(&own, &conditions, Contest::subject).into_grid(),
+            ..Section::default()
+        }
     };
     groups.into_iter().map(section).collect()
 }
 
-pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Table {
+/// A long path gives way to its file's name, where that tells the contests apart.
+pub(super) fn short_subject(contest: &Contest, all: &[&Contest]) -> String {
+    let tail =
+        |contest: &Contest| contest.subject().rsplit('/').next().unwrap_or_default().to_owned();
+    let is_distinct = all
+        .iter()
+        .all(|other| tail(other) != tail(contest) || other.subject() == contest.subject());
+    if is_distinct && contest.subject().len() > LONG_SUBJECT {
+        tail(contest)
+    } else {
+        contest.subject()
+    }
+}
+
+pub(super) fn table<'a>(
+    contests: &[&Contest<'a>],
+    distinctions: &[Vec<String>],
+    subject: impl Fn(&Contest<'a>) -> String,
+) -> Table {
     let entries = || contests.iter().flat_map(|contest| &contest.entries);
     let tasks = || entries().map(|entry| &entry.record.task);
     let experiment = contests[0].experiment();
@@ -49,7 +73,7 @@ pub(super) fn table(contests: &[&Contest], distinctions: &[Vec<String>]) -> Tabl
         .column(
             "workload",
             Align::Left,
-            contests.iter().flat_map(|it| std::iter::repeat_n(it.subject(), it.entries.len())),
+            contests.iter().flat_map(|it| std::iter::repeat_n(subject(it), it.entries.len())),
         )
         .column("mode", Align::Left, modes)
         .column(

@@ -6,7 +6,7 @@ use anstyle::Style;
 use fathomer_analysis::leaderboard::{Board, boards};
 use fathomer_results::{Experiment, Record, Status};
 
-use super::results::table;
+use super::results::{short_subject, table};
 use super::{Terminal, sections};
 use crate::contest::{Contest, distinctions, machine_outline};
 use crate::findings::{
@@ -41,7 +41,7 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
     }
     let results = match roofline::kernels(&contests) {
         Some(kernels) => sections::render(&kernels, terminal),
-        None => table(&contests, &distinctions).render(terminal),
+        None => table(&contests, &distinctions, |it| short_subject(it, &contests)).render(terminal),
     };
 
     let mut blocks = vec![heading, results];

@@ -127,6 +127,10 @@ pub fn comprehension(item: Expr, target: Expr, over: Expr) -> Expr {
 }
 
 impl Expr {
+    pub fn is_number(&self) -> bool {
+        matches!(&self.form, Form::Text(text) | Form::Size { text, .. } if text.parse::<f64>().is_ok())
+    }
+
     pub fn dot(self, name: &str) -> Self {
         self.with(Form::Attribute(name.to_owned()), [])
     }

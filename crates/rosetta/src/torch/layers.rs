@@ -264,6 +264,9 @@ fn binary(op: Binary, result: DType, [a, b]: [Expr; 2]) -> Expr {
         }
         Binary::Divide => "/",
         Binary::Power => return call("torch.pow", [a, b]),
+        Binary::Equal if a == b => return prefix("~", a.method("isnan", [])),
+        Binary::Equal if a.is_number() => return b.infix("==", a),
+        Binary::Greater if a.is_number() => return b.infix("<", a),
         Binary::Equal => "==",
         Binary::Greater => ">",
     };

@@ -119,9 +119,16 @@ pub fn finite(setting: f64) -> Outcome<f64> {
 
 pub fn is_infinite<'g>(node: &Node<'_, 'g>) -> Outcome<Value<'g>> {
     let x = node.input(0)?;
-    // Nothing equals what is not a number.
-    let is = |flag, infinity| x.equals(if node.int(flag, 1)? != 0 { infinity } else { f64::NAN });
-    is("detect_positive", f64::INFINITY)?.or(is("detect_negative", f64::NEG_INFINITY)?)
+    let is = |flag, infinity: f64| {
+        if node.int(flag, 1)? != 0 {
+            x.equals(infinity)
+        } else {
+            node.graph.filled(Element::BOOL, &[], 0.0)
+        }
+    };
+    is("detect_positive", f64::INFINITY)?
+        .or(is("detect_negative", f64::NEG_INFINITY)?)?
+        .expand(&x.shape())
 }
 
 pub fn power<'g>(node: &Node<'_, 'g>) -> Outcome<Value<'g>> {
