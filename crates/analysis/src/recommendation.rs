@@ -59,7 +59,7 @@ pub fn slow_step_ms(record: &Record) -> Option<f64> {
 
 /// What tells one kind of machine from another.
 pub fn machine_of(record: &Record) -> (&str, usize) {
-    (&record.machine.cpu, record.machine.cores)
+    (&record.machine.cpu, record.machine.usable_cores())
 }
 
 /// A user's model is known by its hash, since its path may differ between machines.
@@ -73,10 +73,18 @@ fn by_model(records: &[Record]) -> Vec<Vec<&Record>> {
             task.batch,
             task.threads,
             &task.device,
+            record.settings.get("device_name"),
             &task.precision,
         );
         let latest = groups
-            .entry((&model.hash, &model.weights_hash, task.mode, &task.set, &task.dims))
+            .entry((
+                &model.hash,
+                &model.weights_hash,
+                record.data.as_ref().and_then(|data| data.dataset_hash.as_ref()),
+                task.mode,
+                &task.set,
+                &task.dims,
+            ))
             .or_default()
             .entry(own)
             .or_insert(record);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fathomer_results::{Experiment, Record, Round, Status};
+use fathomer_results::{Experiment, Record, Round, Status, Task};
 use serde::Serialize;
 
 use crate::difference::{are_paired, log_ratio, logs};
@@ -14,6 +14,9 @@ use crate::{lineups, median, round_median_ms};
 const FALSE_ALARM: f64 = 0.05;
 /// A machine whose own speed moved by more than this is worth a warning.
 const DRIFT: f64 = 0.05;
+
+/// Fewer runs than this leave an interval over them too wide to show anything.
+const LEAST_REPEATS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,9 +60,10 @@ impl<'a> Gate<'a> {
     }
 
     /// Each task and contender with its own in the other folder. If there is none, the only one that differs in no
-    /// more than its options, threads, device, precision or seed.
+    /// more than its options, threads, device, precision or seed, or in the path of a folder's only model.
     pub fn between(before: &'a [Record], after: &'a [Record], allowed: f64) -> Self {
         let (mut before, mut after, mut pairs) = (series(before), series(after), Vec::new());
+        let are_lone = [&before, &after].map(|all| is_one_own_model(all)) == [true; 2];
         let is_same = |a: &Record, b: &Record| (&a.task, &a.backend) == (&b.task, &b.backend);
         let is_like = |a: &Record, b: &Record| {
             let [own, other] = [a, b].map(|it| {
@@ -73,10 +77,15 @@ impl<'a> Gate<'a> {
             });
             let hashes = a.model.as_ref().zip(b.model.as_ref());
             own == other
-                && (a.task.workload == b.task.workload
+                && (are_lone
+                    || a.task.workload == b.task.workload
                     || hashes.is_some_and(|(a, b)| a.hash == b.hash))
         };
-        for matches in [&is_same as &dyn Fn(&Record, &Record) -> bool, &is_like] {
+        let has_other_options = |a: &Record, b: &Record| {
+            is_like(a, b) && Task { workload: b.task.workload.clone(), ..a.task.clone() } == b.task
+        };
+        for matches in [&is_same as &dyn Fn(&Record, &Record) -> bool, &has_other_options, &is_like]
+        {
             let partners = |runs: &Runs, others: &[Runs]| {
                 Vec::from_iter((0..others.len()).filter(|&at| matches(runs[0], others[at][0])))
             };
@@ -135,6 +144,12 @@ impl<'a> Gate<'a> {
     }
 }
 
+fn is_one_own_model(all: &[Runs]) -> bool {
+    let is_own =
+        |record: &Record| record.model.as_ref().is_some_and(|model| model.format.is_some());
+    all.iter().all(|runs| is_own(runs[0]) && runs[0].task.workload == all[0][0].task.workload)
+}
+
 fn latest<'a>(runs: &[&'a Record]) -> &'a Record {
     runs[runs.len() - 1]
 }
@@ -154,8 +169,16 @@ fn series(records: &[Record]) -> Vec<Runs<'_>> {
         runs.dedup_by(|a, b| are_paired(a, b));
         let last = latest(runs);
         runs.retain(|it| {
-            (it.status, &it.versions, &it.settings, &it.model, machine_of(it))
-                == (last.status, &last.versions, &last.settings, &last.model, machine_of(last))
+            (it.status, &it.versions, &it.settings, &it.model, &it.data, &it.source, machine_of(it))
+                == (
+                    last.status,
+                    &last.versions,
+                    &last.settings,
+                    &last.model,
+                    &last.data,
+                    &last.source,
+                    machine_of(last),
+                )
         });
     }
     all.into_values().collect()
@@ -169,7 +192,7 @@ fn slowdown(before: &Runs, after: &Runs, level: f64) -> Option<Interval> {
     }
     let of = |figure: fn(&Round) -> Option<f64>| {
         let values = |runs: &Runs| match before.len().min(after.len()) {
-            1 => logs(latest(runs), figure),
+            ..LEAST_REPEATS => logs(latest(runs), figure),
             _ => runs.iter().filter_map(|record| median(logs(record, figure))).collect(),
         };
         welch_interval(&values(after), &values(before), level)
@@ -188,8 +211,9 @@ fn doubts(before: &Record, after: &Record) -> Vec<String> {
     }
     let speed = |record: &Record| median(logs(record, |round| round.machine_flops_per_s));
     if machine_of(before) != machine_of(after) {
-        let [old, new] = [before, after]
-            .map(|record| format!("{} with {} CPUs", record.machine.cpu, record.machine.cores));
+        let [old, new] = [before, after].map(|record| {
+            format!("{} with {} CPUs", record.machine.cpu, record.machine.usable_cores())
+        });
         doubts.push(format!("The machines differ: {old}, and then {new}."));
     } else if speed(before).zip(speed(after)).is_some_and(|(old, new)| (new - old).abs() > DRIFT)
         && !are_paired(before, after)

@@ -144,6 +144,21 @@ fn many_comparisons_at_the_limit_seldom_fail_and_one_beyond_it_does() {
 }
 
 #[test]
+fn a_folders_only_model_is_matched_whatever_its_path() {
+    let mut simulator = Simulator::new(0.01);
+    let mut version = |path: &str, ms| {
+        let mut record = simulator.run(&[("a", 1, ms)]).remove(0);
+        record.task.workload = path.into();
+        record.model.as_mut().unwrap().hash = path.into();
+        record
+    };
+    let (before, after) =
+        ([version("v1.onnx", 1.0)], [version("v2.onnx", 2.0), version("other.onnx", 2.0)]);
+    assert!(Gate::between(&before, &after[..1], 0.05).has_failed());
+    assert!(Gate::between(&before, &after, 0.05).changes.is_empty());
+}
+
+#[test]
 fn a_slower_machine_is_no_regression() {
     let mut simulator = Simulator::new(0.01);
     let before = simulator.run(&[("a", 1, 1.0), ("b", 1, 1.0), ("c", 1, 1.0), ("gone", 1, 1.0)]);

@@ -67,7 +67,13 @@ impl Backends {
         }
 
         notice("Trying it");
-        let status = Backends::on(Host { python: Some(python), ..self.host.clone() }).status(name);
+        let status = Backends::on(Host {
+            python: Some(python),
+            active_environment: None,
+            cache: None,
+            ..self.host.clone()
+        })
+        .status(name);
         if let Some(cause) = status.problem {
             return Err(InstallError::Step { step: "start the new backend", cause });
         }

@@ -179,6 +179,8 @@ pub struct Exported {
     pub has_loss: bool,
     pub parameters: u64,
     pub flops: u64,
+    /// Of the file, and of those beside it that it imports.
+    pub sources_hash: String,
     /// Why there is no ONNX file, though one was asked for.
     pub refusal: Option<String>,
 }

@@ -79,7 +79,17 @@ impl Framework {
     /// The interpreter to use, or why there is none and what to do about it.
     pub fn find(&self, host: &Host) -> Result<PathBuf, String> {
         if let Some(python) = &host.python {
-            return self.accept(host, python).map_err(|cause| format!("FATHOMER_PYTHON: {cause}"));
+            let named =
+                self.accept(host, python).map_err(|cause| format!("FATHOMER_PYTHON: {cause}"));
+            // The variable names PyTorch's interpreter, which need not have the others too.
+            let elsewhere = |refusal| {
+                if self.name == "torch" {
+                    Err(refusal)
+                } else {
+                    self.find(&Host { python: None, ..host.clone() })
+                }
+            };
+            return named.or_else(elsewhere);
         }
         let environments = [host.active_environment.clone(), host.private_environment(self.name)];
         let candidates = environments.into_iter().flatten().map(|folder| interpreter(&folder));

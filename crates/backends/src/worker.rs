@@ -61,6 +61,7 @@ pub struct Worker {
     timeout: Option<Duration>,
     work_deadline: Duration,
     slowest_step: Option<f64>,
+    allows_infinities: bool,
 }
 
 impl Worker {
@@ -84,11 +85,22 @@ impl Worker {
             other => return Err(refusal(&mut link, other, "hello", phase)),
         };
         let work_deadline = if contender.compiles() { COMPILE_DEADLINE } else { WORK_DEADLINE };
-        Ok(Self { link, hello, timeout: limits.timeout, work_deadline, slowest_step: None })
+        Ok(Self {
+            link,
+            hello,
+            timeout: limits.timeout,
+            work_deadline,
+            slowest_step: None,
+            allows_infinities: false,
+        })
     }
 
     pub fn hello(&self) -> &Hello {
         &self.hello
+    }
+
+    pub fn allow_infinite_outputs(&mut self) {
+        self.allows_infinities = true;
     }
 
     pub fn load(&mut self, job: Job) -> Result<Loaded, Fault> {
@@ -168,7 +180,7 @@ impl Worker {
             return Err(self.link.broke_protocol(phase, &cause));
         }
         let bad_loss = timed.loss.filter(|loss| !loss.0.is_finite());
-        if bad_loss.is_some() || !timed.finite {
+        if bad_loss.is_some() || !(timed.finite || self.allows_infinities) {
             let message = match bad_loss {
                 Some(loss) => format!("the loss became {} while it was timed", loss.0),
                 None => "an output was not finite while it was timed".to_owned(),

@@ -86,7 +86,7 @@ fn read(path: &Path, is_named: bool) -> Result<Option<Record>, FileError> {
 }
 
 fn finish(mut record: Record, prices: &Prices) -> Record {
-    record.price = record.price.take().or_else(|| prices.of(record.hardware(), "", 0));
+    record.price = record.price.take().or_else(|| prices.of(record.hardware(), 0, "", 0));
     let clock = match record.origin() {
         Some(Origin::Mlperf) => {
             "MLPerf's, as the log states it: from `run_start` to `run_stop`, evaluation included"

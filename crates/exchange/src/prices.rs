@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use fathomer_results::Price;
+use fathomer_results::{Machine, Price, Task};
 
 use crate::table::{Row, Table, plain};
 use crate::{FileError, read_text};
 
 const MACHINE: &[&str] = &["machine", "hardware", "cpu"];
 const PRICE: &[&str] = &["price_per_hour", "usd_per_hour", "cost_per_hour", "price"];
-const OTHERS: [&str; 5] = ["device", "threads", "note", "notes", ""];
+const OTHERS: [&str; 6] = ["cpus", "device", "threads", "note", "notes", ""];
 const MAX_USD: f64 = 1e6;
 
 /// By default, none are known.
@@ -20,6 +20,7 @@ pub struct Prices(Vec<(Buyer, Price)>);
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Buyer {
     machine: Vec<String>,
+    cpus: Option<usize>,
     device: String,
     threads: Option<usize>,
 }
@@ -50,7 +51,7 @@ impl Prices {
             table.header.cells.iter().find(|it| !is_known(it) && !OTHERS.contains(&it.as_str()))
         {
             let cause = format!(
-                "there is no column `{unknown:.40}`; use machine, price_per_hour, device, threads and note"
+                "there is no column `{unknown:.40}`; use machine, price_per_hour, cpus, device, threads and note"
             );
             return Err(table.refusal(&table.header, cause));
         }
@@ -94,16 +95,26 @@ impl Prices {
         !self.0.is_empty()
     }
 
+    pub fn of_task(&self, machine: &Machine, task: &Task) -> Option<Price> {
+        self.of(&machine.cpu, machine.usable_cores(), &task.device, task.threads)
+    }
+
     /// Of the row that says the most, and of equal ones the first.
-    pub fn of(&self, machine: &str, device: &str, threads: usize) -> Option<Price> {
+    pub fn of(&self, machine: &str, cpus: usize, device: &str, threads: usize) -> Option<Price> {
         let name = words(machine);
         let suits = |(buyer, _): &&(Buyer, Price)| {
             buyer.machine.iter().all(|word| name.contains(word))
                 && (buyer.device.is_empty() || buyer.device == device)
+                && buyer.cpus.is_none_or(|own| own == cpus)
                 && buyer.threads.is_none_or(|own| own == threads)
         };
         let detail = |(buyer, _): &&(Buyer, Price)| {
-            (!buyer.device.is_empty(), buyer.machine.len(), buyer.threads.is_some())
+            (
+                !buyer.device.is_empty(),
+                buyer.machine.len(),
+                buyer.cpus.is_some(),
+                buyer.threads.is_some(),
+            )
         };
         self.0.iter().rev().filter(suits).max_by_key(detail).map(|(_, price)| price.clone())
     }
@@ -114,11 +125,16 @@ fn buyer(table: &Table, row: &Row, machine: usize) -> Result<Buyer, FileError> {
     if row.cell(machine).is_empty() {
         return Err(table.refusal(row, "it names no machine; write * for any"));
     }
-    let threads = match cell("threads") {
-        "" | "*" => None,
-        typed => Some(typed.trim_end_matches(".0").parse().map_err(|_| {
-            table.refusal(row, format!("`{typed:.40}` is no count of threads; give one such as 8"))
-        })?),
+    let count = |name| match cell(name) {
+        "" | "*" => Ok(None),
+        typed => typed.trim_end_matches(".0").parse().map(Some).map_err(|_| {
+            table.refusal(row, format!("`{typed:.40}` is no count of {name}; give one such as 8"))
+        }),
     };
-    Ok(Buyer { machine: words(row.cell(machine)), device: plain(cell("device")), threads })
+    Ok(Buyer {
+        machine: words(row.cell(machine)),
+        cpus: count("cpus")?,
+        device: plain(cell("device")),
+        threads: count("threads")?,
+    })
 }

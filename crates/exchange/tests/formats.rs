@@ -122,7 +122,8 @@ fn prices(text: &str) -> Result<Prices, String> {
 #[test]
 fn the_row_that_says_the_most_gives_the_price() {
     let all = prices("Prices\nMachine;Device;Threads;Price per hour\n*;;;9\nXeon 8280;;;$1,5\nxeon 8280;;4;0,25 USD\n*;CUDA;;3\nP4;;;2").unwrap();
-    let price = |machine, device, threads| all.of(machine, device, threads).unwrap().usd_per_hour;
+    let price =
+        |machine, device, threads| all.of(machine, 0, device, threads).unwrap().usd_per_hour;
     let xeon = "Intel(R) Xeon(R) Platinum 8280";
     assert_eq!(
         [
@@ -151,5 +152,14 @@ fn a_column_has_one_scale() {
     assert_eq!(
         (found.records[0].seconds_to_target, found.records[0].quality),
         (Some(7200.0), Some(0.76))
+    );
+}
+
+#[test]
+fn sizes_of_one_processor_have_their_own_prices() {
+    let all = prices("machine,cpus,price\nEPYC,,9\nEPYC,2,0.1\nEPYC,64,3").unwrap();
+    assert_eq!(
+        [2, 8, 64].map(|cpus| all.of("AMD EPYC", cpus, "cpu", 1).unwrap().usd_per_hour),
+        [0.1, 9.0, 3.0]
     );
 }

@@ -4,6 +4,7 @@ mod definition;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -45,6 +46,11 @@ pub struct Case {
     pub timeout: Option<Duration>,
     /// What a reader should know of this task alone.
     pub(crate) warnings: Vec<String>,
+    /// Whether a user's file rounds its activations to integers, and whether it draws random numbers.
+    pub(crate) quantises: bool,
+    pub(crate) draws: bool,
+    /// Set by the check, if the reference's outputs hold infinities too.
+    pub(crate) has_infinities: AtomicBool,
     /// A user's own files. A worker gets the first that it takes, and else the definition.
     originals: Vec<Job>,
     /// All of a job but what depends on the contender.
@@ -116,6 +122,9 @@ impl Case {
         Ok(Self {
             data_hash: hash(&batches),
             timeout: None,
+            quantises: false,
+            draws: false,
+            has_infinities: AtomicBool::new(false),
             importer: None,
             task,
             batches,
@@ -159,6 +168,9 @@ impl Case {
 
     pub fn start(&self, contender: &Contender) -> Result<Started, Fault> {
         let mut worker = Worker::start(contender, self.limits())?;
+        if self.has_infinities.load(Ordering::Relaxed) {
+            worker.allow_infinite_outputs();
+        }
         let mut provenance = Provenance { hello: worker.hello().clone(), ..Provenance::default() };
         let loaded = self.job(contender, worker.hello()).and_then(|(job, source)| {
             provenance.source = source;

@@ -43,7 +43,7 @@ pub(crate) struct OwnModel {
 
 enum Origin {
     Onnx { file: Arc<OnnxFile>, hash: String },
-    Function(Function),
+    Function(Box<Function>),
 }
 
 impl OwnModel {
@@ -96,7 +96,9 @@ impl OwnModel {
                     choices.dims.retain(|name, _| file.dimensions().contains(name.as_str()));
                     Origin::Onnx { file: file.clone(), hash: hash.clone() }
                 }
-                None => Origin::Function(Function::new(name, &references[0], options.timeout)?),
+                None => {
+                    Origin::Function(Function::new(name, &references[0], options.timeout)?.into())
+                }
             };
             let (name, inputs, references) =
                 (name.to_owned(), Arc::new(inputs.clone()), references.clone());
@@ -146,6 +148,11 @@ impl OwnModel {
                         "{} leaves sizes open. Taking {}",
                         self.name,
                         defaults.join(" ")
+                    )));
+                }
+                if let Some(input) = binding.guessed_batch.as_ref() {
+                    progress.event(Event::Note(&format!(
+                        "Taking the first axis of `{input:.100}` for the batch"
                     )));
                 }
                 let guessed =

@@ -106,8 +106,8 @@ impl Plan {
         Ok(records)
     }
 
-    /// Neighbours that differ only in their batch, threads or device take turns together, as far as memory lets
-    /// them, so that a recommendation among them is free of the machine's drift.
+    /// Neighbours that differ only in their batch or threads take turns together, as far as memory lets
+    /// them, so that a recommendation among them is free of the machine's drift. A GPU's memory is not known.
     fn groups(&self, available_bytes: Option<u64>) -> Vec<Vec<usize>> {
         let (tasks, contenders) = (Vec::from_iter(self.sweep.tasks()), &self.sweep.contenders);
         // Fathomer holds a copy of the weights too.
@@ -123,12 +123,8 @@ impl Plan {
         let mut groups: Vec<Vec<usize>> = Vec::new();
         for (index, &task) in tasks.iter().enumerate() {
             let is_alike = |first: &Task| {
-                Task {
-                    batch: task.batch,
-                    threads: task.threads,
-                    device: task.device.clone(),
-                    ..first.clone()
-                } == *task
+                task.device == "cpu"
+                    && Task { batch: task.batch, threads: task.threads, ..first.clone() } == *task
             };
             match groups.last_mut().filter(|group| {
                 is_alike(tasks[group[0]]) && has_room(&[&group[..], &[index]].concat())

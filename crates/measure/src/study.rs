@@ -171,11 +171,7 @@ impl Plan {
     /// Prices that are given now hold for the runs that were done before, too.
     fn reprice(&mut self) -> Result<(), RunError> {
         for record in &mut self.records {
-            let price = self.options.prices.of(
-                &record.machine.cpu,
-                &record.task.device,
-                record.task.threads,
-            );
+            let price = self.options.prices.of_task(&record.machine, &record.task);
             if price.is_some() && price != record.price {
                 record.price = price;
                 fathomer_analysis::summarise(record);

@@ -57,7 +57,7 @@ pub struct Options {
 impl Options {
     /// Refuses prices that leave this machine out.
     pub(crate) fn price(&self, machine: &Machine, task: &Task) -> Result<Option<Price>, PlanError> {
-        let price = self.prices.of(&machine.cpu, &task.device, task.threads);
+        let price = self.prices.of_task(machine, task);
         if price.is_none() && self.prices.are_given() {
             let cause = format!(
                 "no row is for `{}` with the device {} and {} threads; add one, or one for the machine *",

@@ -127,6 +127,22 @@ impl OnnxFile {
         Ok(format!("{:x}", hasher.finalize()))
     }
 
+    /// Whether it rounds activations to integers, and not only weights.
+    pub fn quantises(&self) -> bool {
+        self.model.all_nodes().iter().any(|node| {
+            node.operator.contains("Quantize") && !node.operator.contains("Block")
+                || node.operator.starts_with("QLinear")
+        })
+    }
+
+    pub fn draws(&self) -> bool {
+        self.model.all_nodes().iter().any(|node| {
+            ["Random", "Bernoulli", "Multinomial"]
+                .iter()
+                .any(|start| node.operator.starts_with(start))
+        })
+    }
+
     /// The elements and the bytes of its stored tensors, but for indices and masks.
     pub fn weights(&self) -> (u64, u64) {
         let is_weight = |tensor: &&proto::Tensor| {

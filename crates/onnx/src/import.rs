@@ -95,6 +95,20 @@ impl OnnxFile {
 }
 
 impl Imported {
+    /// Whether its state holds more of one of the file's weights than there is.
+    pub fn unties_weights(&self) -> bool {
+        let mut taken = BTreeMap::<Id, usize>::new();
+        self.sources
+            .iter()
+            .map(|(_, id)| self.graph.value(*id))
+            .filter(|value| value.node().is_weight)
+            .any(|value| {
+                let all = taken.entry(value.origin().id).or_default();
+                *all += value.len();
+                *all > value.origin().len().max(value.len())
+            })
+    }
+
     pub fn weights(&self) -> Result<Tensors, Unsupported> {
         let weight = |(name, id): &(String, Id)| {
             let value = self.graph.value(*id);

@@ -48,6 +48,8 @@ pub struct Binding {
     pub batch_axes: BTreeMap<String, usize>,
     pub batch: usize,
     batch_names: Vec<String>,
+    /// The input whose first axis is taken for the batch, though its name does not say so.
+    pub guessed_batch: Option<String>,
     /// The file's other named dimensions.
     pub dims: Dims,
     /// Those of them that nothing gave a size.
@@ -109,7 +111,7 @@ impl OnnxFile {
             .inputs()
             .first()
             .and_then(|input| input.named().next())
-            .filter(|&(at, _)| at == 0 && said.is_empty());
+            .filter(|&(at, name)| at == 0 && said.is_empty() && default_size(name).is_none());
         let is_made_up = |name: &str| name.starts_with("unk__") || name.contains("dynamic_axes");
         let twins = all().filter(|&(at, name)| {
             at == 0 && is_made_up(name) && first.is_some_and(|first| is_made_up(first.1))
@@ -153,6 +155,7 @@ impl OnnxFile {
             batch_names: batch_names.iter().map(|&name| name.to_owned()).collect(),
             dims,
             defaults: Vec::new(),
+            guessed_batch: None,
         };
         let fixed = match self.inputs().first().and_then(|input| input.axes.as_deref()) {
             _ if !batch_names.is_empty() => None,
@@ -179,6 +182,14 @@ impl OnnxFile {
             .iter()
             .find_map(|(name, &axis)| Some(given.get(name)?.shape()[axis]));
         binding.batch = fixed.or(batch).or(rows).unwrap_or(1);
+        let is_said = batch_names
+            .iter()
+            .any(|name| name.to_lowercase().contains("batch") || name.eq_ignore_ascii_case("n"));
+        binding.guessed_batch = self
+            .inputs()
+            .first()
+            .filter(|_| !is_said && fixed != Some(1))
+            .map(|input| input.name.clone());
         for input in self.inputs() {
             let name = &input.name;
             let shape: Vec<usize> = match (&input.axes, given.get(name)) {
@@ -207,6 +218,10 @@ impl OnnxFile {
         }
         Ok(binding)
     }
+}
+
+fn default_size(name: &str) -> Option<usize> {
+    DEFAULTS.iter().find(|(part, _)| name.to_lowercase().contains(part)).map(|&(_, size)| size)
 }
 
 /// Exporters write sums, such as `past_sequence_length + 1`.
@@ -270,8 +285,8 @@ impl Binding {
         } else {
             128
         };
-        let by_name = DEFAULTS.iter().find(|(part, _)| name.to_lowercase().contains(part));
+
         self.defaults.push(name.to_owned());
-        *self.dims.entry(name.to_owned()).or_insert(by_name.map_or(by_place, |&(_, size)| size))
+        *self.dims.entry(name.to_owned()).or_insert(default_size(name).unwrap_or(by_place))
     }
 }

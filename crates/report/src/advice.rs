@@ -30,7 +30,7 @@ pub fn sections(records: &[Record]) -> Vec<Section> {
 pub fn json(records: &[Record]) -> [(&'static str, Value); 2] {
     let described = |record: &Record| {
         let (task, machine) = (&record.task, &record.machine.cpu);
-        json!({"record": record.id, "machine": machine, "backend": record.backend, "threads": task.threads, "batch": task.batch, "device": task.device,
+        json!({"record": record.id, "machine": machine, "cpus": machine_of(record).1, "backend": record.backend, "threads": task.threads, "batch": task.batch, "device": task.device,
             "step_ms": record.step_ms, "samples_per_s": samples_per_s(record), "peak_memory_bytes": record.peak_memory_bytes, "usd_per_million": usd_per_million(record)})
     };
     let listed =
@@ -57,13 +57,26 @@ fn subject(record: &Record) -> String {
         .iter()
         .map(|(name, size)| format!(", {name}={size}"))
         .chain(task.set.iter().map(|(key, value)| format!(", {key}={value}")));
-    format!("{}, {}{}", task.workload, profile::activity(task.mode), String::from_iter(sizes))
+    let data =
+        record.data.iter().filter(|data| !data.generated).map(|data| format!(", on {}", data.name));
+    format!(
+        "{}, {}{}",
+        task.workload,
+        profile::activity(task.mode),
+        String::from_iter(sizes.chain(data))
+    )
+}
+
+fn machine(record: &Record) -> String {
+    let (cpu, cpus) = machine_of(record);
+    format!("{cpu} ×{cpus}")
 }
 
 fn backend(record: &Record) -> String {
-    let unusual = [&record.task.device, &record.task.precision]
-        .into_iter()
-        .filter(|it| !["cpu", "f32"].contains(&it.as_str()));
+    let unusual =
+        [record.settings.get("device_name").unwrap_or(&record.task.device), &record.task.precision]
+            .into_iter()
+            .filter(|it| !["cpu", "f32"].contains(&it.as_str()));
     Vec::from_iter([&record.backend].into_iter().chain(unusual).map(String::as_str)).join(" ")
 }
 
@@ -94,6 +107,13 @@ fn bound(max_latency_ms: Option<f64>) -> String {
     max_latency_ms.map(|ms| format!(" within {}", units::milliseconds(ms))).unwrap_or_default()
 }
 
+fn too_slow(max_latency_ms: Option<f64>) -> String {
+    format!(
+        "None finishes nine steps in ten{}. `fathomer report --max-latency` sets another bound.",
+        bound(max_latency_ms)
+    )
+}
+
 fn figures(record: &Record) -> [String; 5] {
     [
         record.task.threads.to_string(),
@@ -116,11 +136,7 @@ fn best(all: &Recommendation, has_machines: bool) -> Section {
     let mut sentences = Vec::from_iter(goals.iter().map(|(goal, choice)| {
         format!("For {goal}, choose {}.{}", name(choice.best), ties(choice, name))
     }));
-    sentences.extend(
-        all.throughput
-            .is_none()
-            .then(|| format!("None finishes nine steps in ten{}.", bound(all.max_latency_ms))),
-    );
+    sentences.extend(all.throughput.is_none().then(|| too_slow(all.max_latency_ms)));
     sentences.extend((!all.is_interleaved).then(|| {
         "Not all took turns together, so the machine's drift is in these choices.".to_owned()
     }));
@@ -135,14 +151,14 @@ fn best(all: &Recommendation, has_machines: bool) -> Section {
             .collect()
     };
     let first = all.candidates[0];
-    let machine = if has_machines { format!(", on {}", first.machine.cpu) } else { String::new() };
+    let place = if has_machines { format!(", on {}", machine(first)) } else { String::new() };
     let grid = Grid {
         dispensable: &["p90"],
         ..Grid::new(&["best for", "backend"], FIGURES.into_iter().chain(["memory"]))
             .with(goals.iter().map(row))
     };
     Section {
-        title: format!("Best for {}{machine}", subject(first)),
+        title: format!("Best for {}{place}", subject(first)),
         sentences,
         grid,
         ..Section::default()
@@ -155,11 +171,11 @@ fn priced(all: &Cheapest) -> Section {
     let Some(choice) = &all.choice else {
         return Section {
             title,
-            sentences: vec![format!("None finishes nine steps in ten{bound}.")],
+            sentences: vec![too_slow(all.max_latency_ms)],
             ..Section::default()
         };
     };
-    let placed = |record: &Record| format!("{} on {}", name(record), record.machine.cpu);
+    let placed = |record: &Record| format!("{} on {}", name(record), machine(record));
     let cost = |record: &Record| or_none(usd_per_million(record).map(units::dollars));
     let mut sentences = vec![format!(
         "A million samples cost least{bound} with {}: {}.{}",
@@ -173,7 +189,7 @@ fn priced(all: &Cheapest) -> Section {
     }));
     let row = |record: &&Record| {
         let price = or_none(record.price.as_ref().map(|price| units::dollars(price.usd_per_hour)));
-        [record.machine.cpu.clone(), backend(record)]
+        [machine(record), backend(record)]
             .into_iter()
             .chain(figures(record))
             .chain([price, cost(record)])

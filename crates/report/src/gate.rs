@@ -74,6 +74,11 @@ fn section(gate: &Gate) -> Section {
         (false, 0) => format!("No regression in {all}"),
         (false, _) => format!("No regression shown in {all}"),
     };
+    let title = if gate.unmatched.is_empty() {
+        title
+    } else {
+        format!("{title}, but {} had no counterpart", gate.unmatched.len())
+    };
     let mut sentences = vec![format!(
         "A step may take {allowed} longer. The intervals hold all together, with 95% confidence."
     )];
@@ -124,20 +129,20 @@ fn section(gate: &Gate) -> Section {
         ];
         words
             .into_iter()
-            .chain(steps)
+            .chain([steps.join(" → ")])
             .chain(change)
             .chain([format!("{outcome:?}").to_lowercase()])
             .collect()
     };
     let grid = Grid::new(
         &["workload", "mode", "backend"],
-        ["batch", "threads", "before", "after", "time", "interval", "result"],
+        ["batch", "threads", "step", "time", "interval", "result"],
     )
     .with(gate.changes.iter().map(row));
     Section {
         title,
         sentences,
-        grid: Grid { closing_words: 1, dispensable: &["before", "after"], ..grid },
+        grid: Grid { closing_words: 1, dispensable: &["step"], ..grid },
         ..Section::default()
     }
 }

@@ -35,6 +35,8 @@ class OnnxRuntime(Runner):
         options.graph_optimization_level = LEVELS[self.settings["optimise"]]
         options.log_severity_level = ERRORS_ONLY
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        # Left to itself, it would round activations to 8 bits where only weights are quantised.
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
         for name, size in self.sizes.items():
             options.add_free_dimension_override_by_name(name, size)
         options.enable_profiling = profiles

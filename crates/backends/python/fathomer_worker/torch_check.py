@@ -1,6 +1,6 @@
 """The requests that check a source. Each works on a model of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -156,7 +156,7 @@ def named(program: Program, kind: str, tensors: Iterable[tuple[str, Tensor]]) ->
     return {f"{kind}/{program.name_of(path)}": tensor for path, tensor in tensors}
 
 
-def save(tensors: dict[str, Tensor], file: str) -> None:
+def save(tensors: Mapping[str, Tensor], file: str) -> None:
     def row_major(tensor: Tensor) -> Tensor:
         dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
         return torch.empty(tensor.shape, dtype=dtype).copy_(tensor.detach())

@@ -1,5 +1,6 @@
 """What a user's function returns: a module, example inputs, and perhaps a loss and an optimiser."""
 
+import hashlib
 import importlib.util
 import inspect
 import json
@@ -8,6 +9,7 @@ import random
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -47,10 +49,11 @@ class Built:
         first = tensors_of(self.example)[0]
         self.rows = len(first) if first.dim() else 1
         self.batch = job["build"]["batch"] or made_batch or self.rows
+        self.is_resized = not made_batch and self.batch != self.rows
         resize = self.device_copy if made_batch else self.resized
         self.example, self.target = tree_map_only(Tensor, resize, (self.example, self.target))
         if job["options"].get("layout") == "channels_last":
-            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.model.to(memory_format=torch.channels_last)
         if job["build"]["nudge"]:
             nudge(self.model, job["build"]["nudge"])
 
@@ -86,11 +89,12 @@ class Built:
             loss or nn.functional.cross_entropy,
             self.labels() if target is None else target,
         )
-        return lambda output: loss(tensors_of(output)[0] if takes_labels else output, target)
+        return lambda output: loss(results_of(output)[0] if takes_labels else output, target)
 
     def labels(self) -> Tensor:
+        positional, keywords = copied(self.example)
         with torch.no_grad():
-            scores = tensors_of(self.model.eval()(*self.example[0], **self.example[1]))[0]
+            scores = results_of(self.model.eval()(*positional, **keywords))[0]
         self.model.train()
         if scores.dim() != 2 or scores.shape[1] < 2:
             raise UnsupportedError(
@@ -108,10 +112,43 @@ def tensors_of(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def results_of(tree: Any) -> list[Tensor]:
+    """As `tensors_of`, and from dataclasses too."""
+    return [
+        tensor
+        for leaf in tree_leaves(tree)
+        for tensor in (results_of(astuple(leaf)) if is_dataclass(leaf) else tensors_of(leaf))
+    ]
+
+
+def astuple(instance: Any) -> tuple[Any, ...]:
+    """The standard library's would copy each tensor."""
+    return tuple(getattr(instance, field.name) for field in fields(instance))
+
+
+def copied(tree: Any) -> Any:
+    """For a module that may overwrite its inputs."""
+    with torch.inference_mode(False):
+        return tree_map_only(Tensor, Tensor.clone, tree)
+
+
+def sources_hash(folder: Path) -> str:
+    """Of the user's own files that have been imported."""
+    files = {
+        Path(str(vars(module).get("__file__"))) for module in list(sys.modules.values()) if module
+    }
+    own = [it for it in files if it.is_relative_to(folder) and "site-packages" not in it.parts]
+    own = [it for it in own if it.is_file() and it.parent != Path(__file__).parent]
+    return hashlib.sha256(b"".join(it.read_bytes() for it in sorted(own))).hexdigest()
+
+
 def outputs_of(result: Any) -> dict[str, Tensor]:
-    found = tensors_of(result)
+    found = results_of(result)
     if not found:
-        raise TypeError("the module gives no tensor, nor a tuple, list or dict that holds one")
+        raise TypeError(
+            f"the module gives a {type(result).__name__} with no tensor in it; "
+            "return tensors, or tuples, lists, dicts or dataclasses of them"
+        )
     return {f"output_{at}" if at else "output": tensor for at, tensor in enumerate(found)}
 
 
@@ -205,4 +242,4 @@ def nudge(model: nn.Module, number: int) -> None:
     with torch.no_grad():
         for weight in filter(Tensor.is_floating_point, model.parameters()):
             size = max(NUDGE, torch.finfo(weight.dtype).eps)
-            weight += weight * size * torch.randn(weight.shape, generator=generator).to(weight)
+            weight.mul_(1 + size * torch.randn(weight.shape, generator=generator).to(weight))

@@ -14,10 +14,20 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from .channel import Handler, Message, number
 from .torch_check import save
-from .torch_function import Arguments, Built, outputs_of, seed, tensors_of
+from .torch_function import (
+    Arguments,
+    Built,
+    copied,
+    outputs_of,
+    results_of,
+    seed,
+    sources_hash,
+    tensors_of,
+)
 from .torch_session import Stepping
 
 MAX_REASON = 400
+RESIZED = "its example was resized along each first axis, so give the function a parameter `batch`"
 
 
 class FunctionSession(Stepping):
@@ -29,6 +39,7 @@ class FunctionSession(Stepping):
         if self.trains:
             self.criterion, self.optimizer = self.built.criterion(), self.built.optimiser()
         self.given = [self.read(file) for file in job["batches"]] or [self.built.example]
+        self.overwrites: bool | None = None
         self.batches = itertools.cycle(self.given)
         if compiles:
             self.compile_now(self.first_pass)
@@ -41,11 +52,20 @@ class FunctionSession(Stepping):
         return self.built.given([held[name].to(like, copy=True) for name, like in example.items()])
 
     def first_pass(self) -> Any:
-        output = self.forward(*self.given[0][0], **self.given[0][1])
+        positional, keywords = copied(self.given[0])
+        output = self.forward(*positional, **keywords)
         return self.criterion(output) if self.trains else output
 
     def run(self, *batch: Any) -> Any:
-        positional, keywords = batch
+        """The first step finds out whether the module needs fresh inputs each time."""
+        if self.overwrites is False:
+            return self.run_on(*batch)
+        result = self.run_on(*(copy := copied(batch)))
+        if self.overwrites is None:
+            self.overwrites = not all(map(torch.equal, tensors_of(batch), tensors_of(copy)))
+        return result
+
+    def run_on(self, positional: Any, keywords: Any) -> Any:
         if not self.trains:
             return self.forward(*positional, **keywords)
         self.optimizer.zero_grad()
@@ -91,7 +111,12 @@ class FunctionSession(Stepping):
         save(example, str(folder / "inputs.safetensors"))
         counter = FlopCounterMode(display=False)
         with counter, torch.set_grad_enabled(self.trains):
-            result = self.first_pass()
+            try:
+                result = self.first_pass()
+            except RuntimeError as error:
+                if not self.built.is_resized:
+                    raise
+                raise RuntimeError(f"{error}; {RESIZED}") from error
             if self.trains:
                 result.backward()
         refusal = None
@@ -104,6 +129,7 @@ class FunctionSession(Stepping):
             "has_loss": self.built.has_loss,
             "parameters": sum(weight.numel() for weight in self.model.parameters()),
             "flops": counter.get_total_flops(),
+            "sources_hash": sources_hash(Path(self.job["path"]).parent),
             "refusal": refusal,
         }
 
@@ -120,8 +146,8 @@ class Flat(nn.Module):
         self.model, self.given = built.model, built.given
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        positional, keywords = self.given(list(tensors))
-        return tuple(tensors_of(self.model(*positional, **keywords)))
+        positional, keywords = self.given([tensor.clone() for tensor in tensors])
+        return tuple(results_of(self.model(*positional, **keywords)))
 
 
 def export_onnx(built: Built, outputs: list[str], path: Path) -> str | None:

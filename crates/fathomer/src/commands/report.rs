@@ -98,8 +98,7 @@ impl Args {
                         task.threads
                     ))
                 };
-                record.price =
-                    Some(prices.of(machine, &task.device, task.threads).ok_or_else(unpriced)?);
+                record.price = Some(prices.of_task(&record.machine, task).ok_or_else(unpriced)?);
             }
             record.max_latency_ms =
                 self.max_latency.map(|time| time.as_secs_f64() * 1e3).or(record.max_latency_ms);

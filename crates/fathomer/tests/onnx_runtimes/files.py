@@ -44,6 +44,26 @@ Twice <slope> (a) => (c) {
 }"""
 # Before opset 13 this is over the last two axes together.
 OLD_SOFTMAX = "(float[N, 3, 4] x) => (float[N, 3, 4] y) { y = Softmax<axis=1>(x) }"
+# A hidden row gets an even mean of the values, whatever else is added to its scores.
+ATTENTION = """(float[sequence, 4] rows) => (float[1, sequence, 4] y) {
+    axes = Constant<value=int64[1]{0}>()
+    x = Unsqueeze(rows, axes)
+    keys = Transpose<perm=[0, 2, 1]>(x)
+    scores = MatMul(x, keys)
+    low = Constant<value=float{-3.4e38}>()
+    earlier = Constant<value=float[3, 3]{0, -3.4e38, -3.4e38, 0, 0, -3.4e38, 0, 0, 0}>()
+    is_kept = Constant<value=bool[3, 1]{0, 1, 1}>()
+    causal = Add(scores, earlier)
+    masked = Where(is_kept, causal, low)
+    weights = Softmax(masked)
+    y = MatMul(weights, x)
+}"""
+RANDOM_OUTPUT = "(float[N, 3] x) => (float[N, 3] y) { y = RandomNormalLike(x) }"
+MASKED = """(float[N, 3] x) => (float[N, 3] y) {
+    mask = Constant<value=float[3]{1, 0, 1}>()
+    penalty = Log(mask)
+    y = Add(x, penalty)
+}"""
 HOSTILE = '"""\nimport os; os.mkdir(\'injected\') #<script>{}\\'
 
 
@@ -120,6 +140,9 @@ onnx.save(model(OLD_SOFTMAX, opset=11), "old-softmax.onnx")
 onnx.save(model(BRANCHING), "branching.onnx")
 onnx.save(model(STRANGE), "strange.onnx")
 onnx.save(model(TEXT, {"table": (7, 8)}), "text.onnx")
+onnx.save(model(ATTENTION), "attention.onnx")
+onnx.save(model(RANDOM_OUTPUT), "random.onnx")
+onnx.save(model(MASKED), "masked.onnx")
 onnx.save(hostile(), "hostile.onnx")
 quantize_dynamic("inline.onnx", "quantised.onnx")
 

@@ -128,3 +128,29 @@ fn names_stay_text_and_an_edited_conversion_is_checked() {
     let page = fs::read_to_string(folder.path().join("fathomer-results/report.html")).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
 }
+
+#[test]
+fn masks_combine_as_written_and_random_outputs_are_not_called_checked() {
+    let json = fathomer(
+        files().path(),
+        &format!("run attention.onnx,random.onnx --dim sequence=3 --on native {QUICK}"),
+        0,
+    );
+    assert_eq!(
+        (column(&json, "status"), column(&json, "checked_against")),
+        (vec!["ok"; 2], vec!["onnxruntime:optimise=off", ""])
+    );
+}
+
+#[test]
+fn infinities_that_the_reference_has_too_are_no_fault() {
+    let folder = files();
+    for command in ["run --budget 10ms", "infer"] {
+        let json = fathomer(
+            folder.path(),
+            &format!("{command} masked.onnx --on native,onnxruntime --threads 1"),
+            0,
+        );
+        assert_eq!(column(&json, "checked_against"), ["onnxruntime:optimise=off"; 2]);
+    }
+}

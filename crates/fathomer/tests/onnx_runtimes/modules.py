@@ -45,5 +45,15 @@ def two_faced():
     return TwoFaced(3, 3), torch.ones(1, 3)
 
 
+class Overwriting(nn.Linear):
+    def forward(self, x):
+        x /= 255
+        return super().forward(x)
+
+
+def overwriting():
+    return Overwriting(3, 3, bias=False), torch.ones(1, 3)
+
+
 def broken():
     return nn.Linear(3, 3), torch.ones(1, 4)

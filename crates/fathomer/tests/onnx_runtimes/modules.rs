@@ -25,7 +25,10 @@ fn it_reaches_other_backends_and_is_held_to_eager_pytorch() {
     );
     assert_eq!(json["records"][0]["model"]["parameters"], 3075);
     assert_eq!(json["recommendations"][0]["latency"]["best"]["batch"], 3);
-    assert_eq!(column(&on_modules("run mine.py:two_faced --on native", 1), "status"), ["mismatch"]);
+    assert_eq!(
+        column(&on_modules("run mine.py:two_faced,mine.py:overwriting --on native", 1), "status"),
+        ["mismatch", "ok"]
+    );
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! The check of a user's own model against its own runtime. That runs the file untouched, so only what the timed
 //! code gives can be compared: its outputs, or its losses and its changes to the weights.
 
+use std::sync::atomic::Ordering;
+
 use fathomer_backends::{Contender, Fault, FaultKind};
 use fathomer_results::{Check, Mode};
-use fathomer_tensor::Tensors;
+use fathomer_tensor::{Tensor, Tensors};
 
 use super::compare::{Answer, Difference, Flaw, Kind, Quantity, differences, matching};
 use super::exam::{FLOOR, MARGIN, judge};
@@ -19,6 +21,8 @@ const NUDGES: u64 = 3;
 /// A ReLU that flips moves these by more than nudges may show, and there are no other weights to try.
 const WEIGHT_FLOOR: f64 = 2e-2;
 const LATER_LOSS_FLOOR: f64 = 1e-3;
+/// A rounding to 8 bits that flips is as rare, and larger.
+const QUANTISED_FLOOR: f64 = 3e-2;
 
 pub(crate) struct OriginalChecker<'a> {
     case: &'a Case,
@@ -32,6 +36,8 @@ pub(crate) struct OriginalChecker<'a> {
 struct Expected<'a> {
     reference: &'a Contender,
     answers: Answers,
+    /// Outputs with infinities in them, as masked scores have.
+    infinite: Vec<String>,
     quantities: Vec<Quantity>,
     noise: Option<Vec<f64>>,
 }
@@ -81,6 +87,32 @@ impl Answers {
         losses.filter(|loss| self.tensors.contains_key(&loss.key)).chain(others).collect()
     }
 
+    fn infinite_outputs(&self) -> Vec<String> {
+        let has_infinity = |tensor: &Tensor| {
+            tensor.as_f32().into_iter().flatten().any(|value| value.is_infinite())
+        };
+        let outputs = self
+            .tensors
+            .iter()
+            .filter(|(key, tensor)| key.starts_with("output") && has_infinity(tensor));
+        outputs.map(|(key, _)| key.clone()).collect()
+    }
+
+    /// The infinities of these outputs become tensors of their own, of signs, and leave zeros behind.
+    fn split_off_infinities(&mut self, keys: &[String]) {
+        for key in keys {
+            let Some(values) = self.tensors.get_mut(key).and_then(Tensor::as_f32_mut) else {
+                continue;
+            };
+            let sign = |value: &mut f32| {
+                if value.is_infinite() { std::mem::take(value).signum() } else { 0.0 }
+            };
+            let signs = Vec::from_iter(values.iter_mut().map(sign));
+            self.tensors
+                .insert(format!("{key} (its infinities)"), Tensor::f32([signs.len()], signs));
+        }
+    }
+
     /// Whether a second batch gave just what the first did.
     fn is_repeated(&self) -> bool {
         let mut first = self
@@ -96,7 +128,8 @@ fn output_key(name: &str, batch: usize) -> String {
 }
 
 impl Expected<'_> {
-    fn differences(&self, actual: &Answers) -> Vec<Result<Difference, Flaw>> {
+    fn differences(&self, mut actual: Answers) -> Vec<Result<Difference, Flaw>> {
+        actual.split_off_infinities(&self.infinite);
         let expected = Answer { tensors: &self.answers.tensors, start: &self.answers.start };
         // A weight that is missing or misshapen is a flaw before its start is looked up.
         differences(
@@ -107,8 +140,9 @@ impl Expected<'_> {
     }
 }
 
-fn floor(quantity: &Quantity) -> f64 {
+fn floor(quantity: &Quantity, case: &Case) -> f64 {
     match quantity.kind {
+        _ if case.quantises => QUANTISED_FLOOR,
         Kind::SteppedWeight => WEIGHT_FLOOR,
         Kind::Loss if quantity.key != loss_key(1) => LATER_LOSS_FLOOR,
         _ => FLOOR,
@@ -122,6 +156,18 @@ impl<'a> OriginalChecker<'a> {
 
     /// `None` if nothing can give the expected values.
     pub fn check(&mut self, contender: &Contender) -> Result<Option<Check>, Fault> {
+        // Only PyTorch can be made to draw as PyTorch does.
+        if self.case.draws
+            && !(self.own.is_function()
+                && contender.name() == "torch"
+                && contender.edited_source().is_none())
+        {
+            self.warning = Some(
+                "it draws random numbers, so the outputs of different runtimes cannot be compared"
+                    .to_owned(),
+            );
+            return Ok(None);
+        }
         let actual = Answers::of(self.case, &mut Process::contender(self.case, contender)?)?;
         if self.expected.is_none() {
             self.expected = Some(self.ask_reference().map_err(blame));
@@ -135,12 +181,11 @@ impl<'a> OriginalChecker<'a> {
         else {
             return Ok(None);
         };
-        let found = expected.differences(&actual);
+        let found = expected.differences(actual);
         // Calibration only ever widens a tolerance, so agreement within the floor needs none.
-        let is_close =
-            expected.quantities.iter().zip(&found).all(|(quantity, found)| {
-                found.as_ref().is_ok_and(|it| it.error <= floor(quantity))
-            });
+        let is_close = expected.quantities.iter().zip(&found).all(|(quantity, found)| {
+            found.as_ref().is_ok_and(|it| it.error <= floor(quantity, self.case))
+        });
         if !is_close && expected.noise.is_none() {
             expected.noise = Some(noise(self.case, self.own, expected).map_err(blame)?);
         }
@@ -165,7 +210,7 @@ impl<'a> OriginalChecker<'a> {
                         Err(flaw)
                     }
                 });
-                judge(stage, quantity, &found, floor(quantity).max(MARGIN * noise))
+                judge(stage, quantity, &found, floor(quantity, self.case).max(MARGIN * noise))
             });
         note(&mut check, judged.collect());
         if check.tensors.is_empty() {
@@ -179,10 +224,13 @@ impl<'a> OriginalChecker<'a> {
     fn ask_reference(&mut self) -> Result<Option<Expected<'a>>, Fault> {
         for reference in &self.own.references {
             let mut process = Process::reference(self.case, reference);
-            let answers = match Answers::of(self.case, &mut process) {
+            let mut answers = match Answers::of(self.case, &mut process) {
                 Err(fault) if fault.kind == FaultKind::Unsupported => continue,
                 answers => answers?,
             };
+            let infinite = answers.infinite_outputs();
+            answers.split_off_infinities(&infinite);
+            self.case.has_infinities.store(!infinite.is_empty(), Ordering::Relaxed);
             if let Some((key, _)) =
                 answers.tensors.iter().find(|(_, tensor)| matching(Some(tensor), tensor).is_err())
             {
@@ -200,10 +248,14 @@ impl<'a> OriginalChecker<'a> {
                         .to_owned(),
                 );
             }
+            if reference.typed() == super::REFERENCE {
+                self.warning = Some("its import is unchecked, as ONNX Runtime is not installed or cannot run the file".to_owned());
+            }
             return Ok(Some(Expected {
                 reference,
                 quantities: answers.quantities(),
                 answers,
+                infinite,
                 noise: None,
             }));
         }
@@ -222,7 +274,7 @@ fn noise(case: &Case, own: &OwnModel, expected: &Expected<'_>) -> Result<Vec<f64
             .map_err(Fault::failed)?
             .case(&case.task, case.timeout)
             .map_err(Fault::failed)?;
-        let moved = expected.differences(&Answers::of(
+        let moved = expected.differences(Answers::of(
             &nudged,
             &mut Process::reference(&nudged, expected.reference),
         )?);

@@ -1,5 +1,7 @@
 //! `infer` on a user's own model: over the samples of `--inputs`, or else over made-up batches.
 
+use std::sync::atomic::Ordering;
+
 use fathomer_backends::FaultKind;
 use fathomer_data::{Metric, PaddedBatch};
 use fathomer_results::Inference;
@@ -10,7 +12,7 @@ use super::scenarios::Served;
 use crate::energy::Energy;
 use crate::error::Halt;
 use crate::own::OwnModel;
-use crate::session::{Caller, is_finite};
+use crate::session::Caller;
 use crate::{Case, Event, Progress};
 
 /// Without samples: enough for a 90th percentile.
@@ -58,7 +60,12 @@ impl OwnServer<'_> {
     fn call(&mut self, batch: &PaddedBatch) -> Result<(f64, Tensors), Halt> {
         let (seconds, outputs) =
             self.caller.call(fathomer_model::INFER, &batch.tensors, 0, true)?;
-        match outputs.iter().find(|(_, output)| !is_finite(output)) {
+        let may_be_infinite = self.case.has_infinities.load(Ordering::Relaxed);
+        let is_unsound = |value: &f32| value.is_nan() || value.is_infinite() && !may_be_infinite;
+        match outputs
+            .iter()
+            .find(|(_, output)| output.as_f32().into_iter().flatten().any(is_unsound))
+        {
             Some((name, _)) => Err(self.caller.not_finite(name)),
             None => Ok((seconds, outputs)),
         }
@@ -80,7 +87,7 @@ impl OwnServer<'_> {
             inference.joules = energy.count();
             inference.latency_ns.push(nanoseconds(seconds));
             if let Some(labels) = self.own.inputs.labels(size, number) {
-                let chosen = chosen_classes(&outputs, size)
+                let chosen = chosen_classes(&outputs, &labels)
                     .map_err(|cause| self.caller.fault(FaultKind::Failed, cause))?;
                 *right.get_or_insert(0) +=
                     chosen.iter().zip(&labels[..batch.rows.len()]).filter(|(a, b)| a == b).count();
@@ -97,7 +104,8 @@ impl OwnServer<'_> {
 }
 
 /// By the one output that scores classes. Some backends give it under several names.
-fn chosen_classes(outputs: &Tensors, rows: usize) -> Result<Vec<i64>, &'static str> {
+fn chosen_classes(outputs: &Tensors, labels: &[i64]) -> Result<Vec<i64>, &'static str> {
+    let rows = labels.len();
     let fits = |shape: &[usize], len: usize| {
         shape.first() == Some(&rows)
             && shape.get(1).is_some_and(|&classes| classes > 1 && rows * classes == len)
@@ -109,8 +117,16 @@ fn chosen_classes(outputs: &Tensors, rows: usize) -> Result<Vec<i64>, &'static s
         .values()
         .filter(|output| fits(output.shape(), output.len()))
         .filter_map(|output| output.as_f32());
+    if scores
+        .clone()
+        .any(|scores| labels.iter().any(|label| !(0..(scores.len() / rows) as i64).contains(label)))
+    {
+        return Err("a label is not among the model's classes; count them from 0");
+    }
     let mut all = scores.map(|scores| Vec::from_iter(scores.chunks(scores.len() / rows).map(best)));
-    let first = all.next().ok_or("labels were given, but no output is [batch, classes]")?;
+    let first = all
+        .next()
+        .ok_or("labels were given, but no output is [batch, classes], with two or more classes")?;
     if all.all(|other| other == first) {
         Ok(first)
     } else {

@@ -11,6 +11,8 @@ use fathomer_backends::{Contender, Fault, FaultKind, Limits, Scratch, Worker};
 use fathomer_onnx::OnnxFile;
 use fathomer_results::{Machine, Mode, ModelInfo, Task};
 use fathomer_tensor::Tensors;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
 
 use super::{Inputs, Prepared};
@@ -25,7 +27,7 @@ pub(super) struct Function {
     path: PathBuf,
     name: String,
     folder: PathBuf,
-    source_hash: String,
+
     torch: Contender,
     timeout: Option<Duration>,
     parameters: Cell<u64>,
@@ -51,13 +53,9 @@ impl Function {
             if !std::fs::metadata(file)?.is_file() {
                 return Err(std::io::Error::other("it is not a file"));
             }
-            Ok((
-                std::path::absolute(file)?,
-                std::env::current_dir()?,
-                Sha256::digest(std::fs::read(file)?),
-            ))
+            Ok((std::path::absolute(file)?, std::env::current_dir()?))
         };
-        let (path, folder, digest) = open().map_err(|cause| {
+        let (path, folder) = open().map_err(|cause| {
             PlanError::Unusable(format!("cannot read {file}: {cause}; check the path"))
         })?;
         let (parameters, prepared) = Default::default();
@@ -65,7 +63,7 @@ impl Function {
             path,
             name: name.to_owned(),
             folder,
-            source_hash: format!("{digest:x}"),
+
             torch: torch.clone(),
             timeout,
             parameters,
@@ -101,10 +99,15 @@ impl Function {
         let (found, example) = self
             .export(task, folder.path(), needs_onnx && task.mode == Mode::Infer)
             .map_err(|fault| self.refusal(fault))?;
-        let count = if inputs.rows.is_some() { BATCHES as usize } else { 1 };
-        let batches = Vec::from_iter((0..count).map(|number| {
-            example.clone().into_iter().chain(inputs.batch(task.batch, number)).collect::<Tensors>()
-        }));
+        let mut random = ChaCha8Rng::seed_from_u64(task.seed);
+        let batch = |number: usize| {
+            let mut batch = example.clone();
+            if number > 0 {
+                vary(&mut batch, &mut random);
+            }
+            batch.into_iter().chain(inputs.batch(task.batch, number)).collect::<Tensors>()
+        };
+        let batches = Vec::from_iter((0..BATCHES as usize).map(batch));
         let open = || {
             let file = OnnxFile::open(&folder.path().join("model.onnx"))?;
             file.bind(None, &Default::default(), &example).map(|binding| (Arc::new(file), binding))
@@ -116,8 +119,8 @@ impl Function {
             Some(cause) => Err(format!("PyTorch cannot export it to ONNX: {cause}")),
             None => open().map_err(|error| error.to_string()),
         };
-        // The file may import its model from another, so its size counts too.
-        let identity = format!("{} {} {}", self.source_hash, self.name, found.parameters);
+        // It may take its model from a library, so its size counts too.
+        let identity = format!("{} {} {}", found.sources_hash, self.name, found.parameters);
         let info = ModelInfo {
             hash: format!("{:x}", Sha256::digest(identity)),
             parameters: found.parameters,
@@ -189,5 +192,15 @@ impl Function {
             )
             .join("\n"),
         )
+    }
+}
+
+/// Moves floats by up to a tenth, so that batches and repeated rows differ. A vector may be a setting.
+fn vary(batch: &mut Tensors, random: &mut impl Rng) {
+    let varied = batch
+        .iter_mut()
+        .filter(|(name, tensor)| tensor.shape().len() > 1 && !name.contains("mask"));
+    for value in varied.filter_map(|(_, tensor)| tensor.as_f32_mut()).flatten() {
+        *value *= random.random_range(0.9..=1.0);
     }
 }

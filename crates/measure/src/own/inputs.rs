@@ -80,6 +80,15 @@ impl Inputs {
             .map(|(name, _)| name.clone())
             .filter(|name| !tensors.contains_key(name))
             .collect();
+        if let Some(shape) = labels
+            .as_ref()
+            .map(Tensor::shape)
+            .filter(|shape| shape.iter().filter(|&&size| size > 1).count() > 1)
+        {
+            return Err(self.refusal(format!(
+                "`{LABELS}` is {shape:?}; give each sample the number of its class, as argmax does"
+            )));
+        }
         let labels =
             labels.map(|labels| self.converted(LABELS, &labels, DType::I64)).transpose()?;
         Ok(Self { tensors, labels, missing, files: self.files.clone(), ..Self::default() })

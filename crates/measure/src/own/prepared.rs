@@ -109,6 +109,8 @@ impl Prepared {
         }
         let frozen = Some(imported.frozen.join(", ")).filter(|names| !names.is_empty());
         prepared.warnings.extend(frozen.map(|names| format!("where it is imported, the values of {names:.300} are built in, as sizes depend on them")));
+        let untied = "it uses one weight in two shapes, which are trained as two";
+        prepared.warnings.extend((trains && imported.unties_weights()).then(|| untied.to_owned()));
         (prepared, imported.classes.unwrap_or(0) as i64)
     }
 
@@ -175,6 +177,9 @@ impl Prepared {
             self.importer(),
         )?;
         (case.timeout, case.warnings) = (timeout, self.warnings.clone());
+        if let Ok((file, _)) = &self.onnx {
+            (case.quantises, case.draws) = (file.quantises(), file.draws());
+        }
         Ok(case)
     }
 

@@ -1,5 +1,6 @@
 //! A copy of a file whose weights differ in their last bits, to see how far rounding moves its outputs.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -31,9 +32,18 @@ impl OnnxFile {
             )?;
         }
         let (mut bytes, mut random) = (self.bytes.to_vec(), ChaCha8Rng::seed_from_u64(seed));
+        let nodes = self.model.all_nodes();
+        let computed =
+            nodes.iter().filter(|node| node.operator != "Cast").flat_map(|node| &node.inputs);
+        let computed: HashSet<&String> = computed.collect();
         for tensor in self.model.all_tensors() {
             let element = Element(tensor.element);
-            if !element.is_float() || tensor.dims.iter().product::<i64>() < LEAST_WEIGHTS as i64 {
+            // What is only stored in 16 bits is exact in the 32 that it is computed in.
+            let is_widened = element.bytes() == Some(2) && !computed.contains(&tensor.name);
+            if !element.is_float()
+                || is_widened
+                || tensor.dims.iter().product::<i64>() < LEAST_WEIGHTS as i64
+            {
                 continue;
             }
             if let Some(place) = Place::of(tensor).map_err(io::Error::other)? {

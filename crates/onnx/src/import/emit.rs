@@ -160,11 +160,8 @@ fn owners(graph: &Graph, needed: &[Id]) -> Vec<Id> {
 }
 
 /// The name in the file of the stored tensor that a constant is made from.
-fn stored_name(mut value: Value<'_>) -> Option<String> {
-    while !value.node().inputs.is_empty() {
-        value = value.input(0);
-    }
-    let Op::Stored(tensor) = &value.node().op else { return None };
+fn stored_name(value: Value<'_>) -> Option<String> {
+    let Op::Stored(tensor) = &value.origin().node().op else { return None };
     let is_made_up =
         ["onnx::", "val_", "/", "_"].iter().any(|start| tensor.name.starts_with(start))
             || tensor.name.contains("__");
@@ -237,7 +234,13 @@ impl<'b> Emitter<'b, '_> {
                     } else {
                         Builder::parameter
                     };
-                    self.state(&scope, &name, input, || make(b, &name, &input.shape(), init))
+                    let make = || make(b, &name, &input.shape(), init);
+                    // The file has no such weight: it only fills the layer's place for one.
+                    let is_filler = matches!(input.origin().node().op, Op::Known(_))
+                        && input.uniform().is_some();
+                    self.state(&scope, &name, input, || {
+                        if is_filler { b.frozen(make) } else { make() }
+                    })
                 }
                 _ => self.operand(input, &node.path, broadcasts)?,
             });

@@ -213,21 +213,32 @@ fn scores<'g>(value: Value<'g>, depth: usize) -> Option<(Value<'g>, f64, Option<
     if depth > 4 || node.is_shared.get() {
         return None;
     }
-    let masked = |inner: Value<'g>, mask: Value<'g>| {
+    // `mask` is given what is added already.
+    let masked = |inner: Value<'g>, mask: &dyn Fn(Option<Value<'g>>) -> Outcome<Value<'g>>| {
         let (product, scale, earlier) = scores(inner, depth + 1)?;
-        let fits = broadcast(&mask.shape(), &product.shape()).ok()? == product.shape();
-        Some((product, scale, Some(earlier.map_or(Ok(mask), |earlier| earlier.add(mask)).ok()?)))
-            .filter(|_| fits)
+        let mask = mask(earlier).ok()?;
+        (broadcast(&mask.shape(), &product.shape()).ok()? == product.shape()).then_some((
+            product,
+            scale,
+            Some(mask),
+        ))
     };
     match node.layer()? {
         Layer::MatMul => Some((value, 1.0, None)),
-        Layer::Binary(Binary::Add) => {
-            either(value, Binary::Add).find_map(|[inner, mask]| masked(inner, mask))
-        }
+        Layer::Binary(Binary::Add) => either(value, Binary::Add).find_map(|[inner, mask]| {
+            masked(inner, &|earlier| earlier.map_or(Ok(mask), |earlier| earlier.add(mask)))
+        }),
         Layer::Where => [(1, 2), (2, 1)].into_iter().find_map(|(kept, hidden)| {
             let low = value.input(hidden).uniform().filter(|&low| low <= HIDDEN)?;
-            let [yes, no] = if kept == 1 { [0.0, low] } else { [low, 0.0] };
-            masked(value.input(kept), value.input(0).choose(yes.beside(value).ok()?, no).ok()?)
+            masked(value.input(kept), &|earlier| {
+                let (seen, low) =
+                    (earlier.map_or_else(|| 0.0.beside(value), Ok)?, low.beside(value)?);
+                if kept == 1 {
+                    value.input(0).choose(seen, low)
+                } else {
+                    value.input(0).choose(low, seen)
+                }
+            })
         }),
         _ => {
             let (inner, factor) = scaled(value)?;

@@ -96,6 +96,14 @@ impl<'g> Value<'g> {
         self.graph.value(self.node().inputs[at])
     }
 
+    /// Where its line of first inputs begins.
+    pub fn origin(mut self) -> Self {
+        while !self.node().inputs.is_empty() {
+            self = self.input(0);
+        }
+        self
+    }
+
     /// One of its axes, which counts from the end if it is negative.
     pub fn axis(self, axis: i64) -> Outcome<usize> {
         super::node::index(axis, self.rank())

@@ -54,7 +54,11 @@ impl Statement {
         let mut out = if self.kind != Kind::For && fits(&line) {
             line
         } else if is_operation {
-            format!("{indent}{head}(\n{indent}{INDENT}{}\n{indent}){tail}\n", self.value.flat())
+            let together = format!("{indent}{INDENT}{}\n", self.value.flat());
+            let apart =
+                self.value.terms().into_iter().map(|term| format!("{indent}{INDENT}{term}\n"));
+            let inside = if fits(&together) { together } else { apart.collect() };
+            format!("{indent}{head}(\n{inside}{indent}){tail}\n")
         } else {
             lines(depth, &head, &self.value, tail)
         };
@@ -163,6 +167,21 @@ impl Expr {
                 format!("[{} for {} in {}]", parts[0].flat(), parts[1].bare(), parts[2].flat())
             }
         }
+    }
+
+    /// Its operands at the loosest operators, each after its own.
+    fn terms(&self) -> Vec<String> {
+        let (Form::Infix(operator), [left, right]) = (&self.form, &self.parts[..]) else {
+            return vec![self.flat()];
+        };
+        let binding = self.binding();
+        let mut terms = match binding {
+            Binding::Comparison => vec![left.beyond(binding)],
+            _ if left.binding() == binding => left.terms(),
+            _ => vec![left.within(binding)],
+        };
+        terms.push(format!("{operator} {}", right.beyond(binding)));
+        terms
     }
 
     fn within(&self, least: Binding) -> String {

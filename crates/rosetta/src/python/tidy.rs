@@ -128,7 +128,11 @@ impl Nester<'_> {
         });
         let operations = reader.operations + source.operations;
         let has_layer = reader.has_layer || source.has_layer;
-        (is_returned || operations <= MAX_OPERATIONS && self.fits(&statement, depth))
+        // Formatters break a chain of calls in ways that are not worth imitating.
+        let is_chain =
+            statement.value.form == Form::Call && statement.value.parts[0].flat().contains('(');
+        let fits = self.fits(&statement, depth);
+        (if is_returned { fits || !is_chain } else { fits && operations <= MAX_OPERATIONS })
             .then_some(Nested { statement, has_layer, operations })
     }
 
