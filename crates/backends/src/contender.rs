@@ -6,8 +6,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::cargo::Workshop;
 use crate::options::{self, Options};
-use crate::{Scratch, python};
+use crate::{Edited, Scratch, Sources, python};
 
 /// How the names of variables begin that change a framework's speed.
 const TUNING_VARIABLES: &[&str] = &[
@@ -17,6 +18,7 @@ const TUNING_VARIABLES: &[&str] = &[
     "DNNL_",
     "GLIBC_TUNABLES",
     "GOMP_",
+    "JAX_",
     "KMP_",
     "LD_PRELOAD",
     "MALLOC_",
@@ -28,10 +30,19 @@ const TUNING_VARIABLES: &[&str] = &[
     "ORT_",
     "OV_",
     "PYTORCH_",
+    "TF_",
     "TORCHDYNAMO_",
     "TORCHINDUCTOR_",
+    "TRACT_",
+    "XLA_",
 ];
-const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"];
+const THREAD_VARIABLES: [&str; 5] = [
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "PJRT_NPROC",
+    "RAYON_NUM_THREADS",
+];
 
 /// The variables that workers inherit and that may change their speed.
 pub fn tuning_variables() -> impl Iterator<Item = (String, String)> {
@@ -52,17 +63,20 @@ pub struct Contender {
     pub(crate) typed: String,
     pub(crate) name: String,
     pub(crate) options: Options,
+    /// Those that the harness acts on, and no worker sees.
+    pub(crate) common: Options,
     pub(crate) program: PathBuf,
     /// When the program had last been written, as the contender was resolved.
     pub(crate) modified: Option<SystemTime>,
     pub(crate) launch: Launch,
-    pub(crate) edited_source: Option<String>,
+    pub(crate) edited: Option<Edited>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Launch {
     Native,
     Python { framework: &'static python::Framework, package: Arc<Scratch> },
+    Cargo(Arc<Workshop>),
     External,
 }
 
@@ -81,9 +95,45 @@ impl Contender {
         &self.options
     }
 
-    /// The text of `source=FILE`, read once, so that what is checked is what is timed.
-    pub fn edited_source(&self) -> Option<&str> {
-        self.edited_source.as_deref()
+    pub fn has_option(&self, key: &str, value: &str) -> bool {
+        self.options.get(key).is_some_and(|given| given == value)
+    }
+
+    /// Whether `train` makes its batches ahead, on other threads.
+    pub fn prefetches(&self) -> bool {
+        self.common.get("input").is_none_or(|input| input == "prefetch")
+    }
+
+    pub fn edited(&self) -> Option<&Edited> {
+        self.edited.as_ref()
+    }
+
+    /// Whether one of its workers can load one job after another. The protocol does not promise that.
+    pub fn takes_many_jobs(&self) -> bool {
+        !matches!(self.launch, Launch::External)
+    }
+
+    /// Where it compiles each model, if it must.
+    pub(crate) fn workshop(&self) -> Option<&Workshop> {
+        let Launch::Cargo(workshop) = &self.launch else { return None };
+        Some(&**workshop).filter(|workshop| workshop.library.compiles_models)
+    }
+
+    /// Compiles models together, if it compiles them. One that fails here fails again as it is loaded, and says why.
+    pub fn build_ahead(&self, models: impl Iterator<Item = Sources>) {
+        if let Some(workshop) = self.workshop() {
+            workshop.build(&Vec::from_iter(models)).ok();
+        }
+    }
+
+    /// Those that its worker does not know of.
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (String, String)> {
+        let built = if let Launch::Cargo(workshop) = &self.launch {
+            Some(workshop.settings())
+        } else {
+            None
+        };
+        self.common.clone().into_iter().chain(built)
     }
 
     pub fn program(&self) -> &Path {
@@ -93,7 +143,7 @@ impl Contender {
     /// A guess at how long its worker takes to be ready, for saying how long a run will take.
     pub fn usual_start_seconds(&self) -> f64 {
         match self.launch {
-            Launch::Native => 0.1,
+            Launch::Native | Launch::Cargo(_) => 0.1,
             _ if self.compiles() => 20.0,
             Launch::Python { framework, .. } => framework.start_seconds,
             Launch::External => 3.0,
@@ -103,7 +153,7 @@ impl Contender {
     /// A guess at the memory that its worker holds before it has a model.
     pub fn usual_idle_bytes(&self) -> u64 {
         match self.launch {
-            Launch::Native => 16 << 20,
+            Launch::Native | Launch::Cargo(_) => 16 << 20,
             Launch::Python { framework, .. } => framework.idle_bytes,
             Launch::External => 512 << 20,
         }
@@ -118,13 +168,16 @@ impl Contender {
         self.options.get("compile").is_some_and(|value| value != "off")
     }
 
-    pub(crate) fn command(&self, threads: usize) -> Command {
-        let mut command = Command::new(&self.program);
+    pub(crate) fn command(&self, program: &Path, threads: usize) -> Command {
+        let mut command = Command::new(program);
         match &self.launch {
             Launch::Native => drop(command.arg("worker")),
             Launch::Python { framework, package } => {
-                python::configure(&mut command, framework.module, package)
+                python::configure(&mut command, framework.module, package, &self.options)
             }
+            Launch::Cargo(workshop) => drop(
+                command.env("FATHOMER_VERSIONS", serde_json::json!(workshop.versions).to_string()),
+            ),
             Launch::External => {}
         }
         limit_threads(&mut command, threads);

@@ -1,24 +1,27 @@
 //! Which backends this machine has, and how a typed name becomes a contender.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::cargo::{self, LIBRARIES, Workshop};
 use crate::contender::{Launch, modified};
+use crate::options::Options;
 use crate::python::{self, FRAMEWORKS};
-use crate::{Contender, Host, Limits, Worker, options};
+use crate::{Contender, Edited, Host, Limits, Worker, options};
 
 const NATIVE: &str = "native";
-const MAX_SOURCE_BYTES: u64 = 4 << 20;
+/// No executable on `PATH` can stand in for these.
+const FIRST_BUILT_IN: [&str; 2] = [NATIVE, "torch"];
 const GREETING: Limits = Limits { threads: 1, timeout: None };
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use `{typed}`: {cause}")]
 pub struct ContenderError {
     typed: String,
-    cause: String,
+    pub(crate) cause: String,
 }
 
 /// One line of `fathomer backends`.
@@ -33,6 +36,25 @@ pub struct BackendStatus {
     pub devices: Vec<String>,
     /// Why it is not ready, and what to do about it.
     pub problem: Option<String>,
+}
+
+impl BackendStatus {
+    pub(crate) fn of(name: &str, contender: &Contender) -> Self {
+        let found = Self {
+            name: name.to_owned(),
+            location: Some(contender.program.display().to_string()),
+            ..Self::default()
+        };
+        match Worker::start(contender, GREETING).map(|worker| worker.hello().clone()) {
+            Ok(hello) => {
+                Self { ready: true, versions: hello.versions, devices: hello.devices, ..found }
+            }
+            Err(fault) => {
+                let last_words = fault.log_tail.lines().last().map(|line| format!(": {line}"));
+                Self { problem: Some(fault.message + &last_words.unwrap_or_default()), ..found }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +76,11 @@ impl Backends {
     pub fn installed(&self) -> Vec<String> {
         let mut names = self.names();
         names.retain(|name| {
-            python::framework(name).is_none_or(|framework| framework.find(&self.host).is_ok())
+            let is_found = |framework: &python::Framework| {
+                framework.interpreter(&self.host, &Options::new()).is_ok()
+            };
+            self.is_external(name)
+                || python::framework(name).is_none_or(is_found) && !self.is_unbuilt(name)
         });
         names
     }
@@ -70,62 +96,74 @@ impl Backends {
     }
 
     pub(crate) fn status(&self, name: &str) -> BackendStatus {
-        let absent = BackendStatus { name: name.to_owned(), ..BackendStatus::default() };
-        let contender = match self.contender(name) {
-            Ok(contender) => contender,
-            Err(problem) => return BackendStatus { problem: Some(problem), ..absent },
+        let found = match self.is_unbuilt(name) {
+            true => Err(format!(
+                "not built; run `fathomer backends install {name}`, or name it with --on"
+            )),
+            false => self.contender(name),
         };
-        let found =
-            BackendStatus { location: Some(contender.program.display().to_string()), ..absent };
-        match Worker::start(&contender, GREETING) {
-            Ok(worker) => {
-                let hello = worker.hello().clone();
-                BackendStatus {
-                    ready: true,
-                    versions: hello.versions,
-                    devices: hello.devices,
-                    ..found
-                }
-            }
-            Err(fault) => {
-                let last_words = fault.log_tail.lines().last().map(|line| format!(": {line}"));
-                let problem = fault.message + &last_words.unwrap_or_default();
-                BackendStatus { problem: Some(problem), ..found }
-            }
-        }
+        let absent = |problem| BackendStatus {
+            name: name.to_owned(),
+            problem: Some(problem),
+            ..BackendStatus::default()
+        };
+        found.map_or_else(absent, |contender| BackendStatus::of(name, &contender))
+    }
+
+    /// Building takes minutes, so it is done only for a backend that is asked for by name.
+    fn is_unbuilt(&self, name: &str) -> bool {
+        let was_built = |library| {
+            Workshop::new(library, &Options::new(), &self.host)
+                .is_ok_and(|workshop| workshop.was_built())
+        };
+        cargo::library(name).is_some_and(|library| !was_built(library)) && !self.is_external(name)
+    }
+
+    /// A user's own backend keeps its name, though a later release has one so called.
+    fn is_external(&self, name: &str) -> bool {
+        !FIRST_BUILT_IN.contains(&name) && self.host.external_backends().contains_key(name)
     }
 
     fn names(&self) -> Vec<String> {
-        let built_in = Vec::from_iter(
-            [NATIVE].into_iter().chain(FRAMEWORKS.iter().map(|it| it.name)).map(str::to_owned),
-        );
+        let frameworks =
+            FRAMEWORKS.iter().map(|it| it.name).chain(LIBRARIES.iter().map(|it| it.name));
+        let built_in = Vec::from_iter([NATIVE].into_iter().chain(frameworks).map(str::to_owned));
         let external = self.host.external_backends().into_keys().filter(|n| !built_in.contains(n));
         built_in.iter().cloned().chain(external).collect()
     }
 
     fn contender(&self, typed: &str) -> Result<Contender, String> {
-        let (name, options) = options::parse(typed)?;
-        let mut edited_source = None;
+        let (name, mut options) = options::parse(typed)?;
+        let is_external = self.is_external(name);
+        let (framework, library) = (
+            python::framework(name).filter(|_| !is_external),
+            cargo::library(name).filter(|_| !is_external),
+        );
+        let own = framework
+            .map(|it| ((it.options)(), it.as_it_comes))
+            .or(library.map(|it| ((it.options)(), it.as_it_comes)));
+        let own = own.or((name == NATIVE).then(|| (options::native(), &[][..])));
+        let (mut common, mut edited) = (Options::new(), None);
+        if let Some((allowed, as_it_comes)) = own {
+            common = options::settle(&mut options, allowed, as_it_comes)?;
+            edited = options.get("source").map(|named| Edited::read(named.as_ref())).transpose()?;
+        }
         let (program, launch) = if name == NATIVE {
-            options::validate(&options, &options::native())?;
             (self.host.fathomer.clone(), Launch::Native)
-        } else if let Some(framework) = python::framework(name) {
-            options::validate(&options, &(framework.options)())?;
-            edited_source =
-                options.get("source").map(|file| read_source(file.as_ref())).transpose()?;
-            let python = match options.get("python") {
-                Some(named) => framework.accept(&self.host, named.as_ref())?,
-                None => framework.find(&self.host)?,
-            };
+        } else if let Some(framework) = framework {
+            let python = framework.interpreter(&self.host, &options)?;
             let package = Arc::new(python::unpack().map_err(|error| error.to_string())?);
             (python, Launch::Python { framework, package })
+        } else if let Some(library) = library {
+            let mut workshop = Workshop::new(library, &options, &self.host)?;
+            (workshop.open()?, Launch::Cargo(workshop.into()))
         } else {
             (self.external(name)?, Launch::External)
         };
         let (typed, name) = (typed.to_owned(), name.to_owned());
         let modified = modified(&program);
         let contender =
-            Contender { typed, name, options, program, modified, launch, edited_source };
+            Contender { typed, name, options, common, program, modified, launch, edited };
         // Only its worker knows an external backend's options. If it is broken, a record will say so.
         if matches!(contender.launch, Launch::External)
             && !contender.options.is_empty()
@@ -140,18 +178,4 @@ impl Backends {
         let program = self.host.external_backends().remove(name);
         program.ok_or_else(|| options::unknown("backend", name, &self.names()))
     }
-}
-
-fn read_source(path: &Path) -> Result<String, String> {
-    let remedy = "name a file like the one that `fathomer export` writes";
-    let refusal = |cause: &str| format!("cannot read {}: {cause}; {remedy}", path.display());
-    let file = std::fs::metadata(path).map_err(|error| refusal(&error.to_string()))?;
-    if !file.is_file() || file.len() > MAX_SOURCE_BYTES {
-        return Err(refusal(&format!(
-            "it is not a file of at most {} MiB",
-            MAX_SOURCE_BYTES >> 20
-        )));
-    }
-    let text = std::fs::read_to_string(path).map_err(|error| refusal(&error.to_string()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

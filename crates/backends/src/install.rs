@@ -1,11 +1,11 @@
-//! `fathomer backends install`: a private Python environment in the user's cache.
+//! `fathomer backends install`: a private Python environment in the user's cache, or a build there.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use crate::python::{self, FRAMEWORKS, interpreter};
-use crate::{BackendStatus, Backends, Host, Scratch, options};
+use crate::{BackendStatus, Backends, Host, Scratch, cargo, options};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
@@ -18,6 +18,8 @@ pub enum InstallError {
     NoInstaller,
     #[error("cannot write to {}: {cause}; set XDG_CACHE_HOME to another folder", folder.display())]
     Folder { folder: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Build(String),
     #[error("could not {step}: {cause}; nothing was installed")]
     Step { step: &'static str, cause: String },
 }
@@ -30,11 +32,21 @@ impl Backends {
         name: &str,
         notice: &mut dyn FnMut(&str),
     ) -> Result<BackendStatus, InstallError> {
+        if cargo::library(name.split(':').next().unwrap_or_default()).is_some() {
+            let contender = self.resolve(name).map_err(|error| InstallError::Build(error.cause))?;
+            let status = BackendStatus::of(name, &contender);
+            return status.problem.clone().map_or(Ok(status), |cause| {
+                Err(InstallError::Step { step: "start the new backend", cause })
+            });
+        }
         let unknown = || {
             InstallError::Unknown(options::unknown(
                 "installable backend",
                 name,
-                FRAMEWORKS.iter().map(|it| &it.name),
+                FRAMEWORKS
+                    .iter()
+                    .map(|it| &it.name)
+                    .chain(cargo::LIBRARIES.iter().map(|it| &it.name)),
             ))
         };
         let framework = python::framework(name).ok_or_else(unknown)?;
@@ -47,20 +59,23 @@ impl Backends {
         let python = interpreter(draft.path());
 
         notice(&format!("Making an environment in {}", link.display()));
-        installer.create(draft.path())?;
+        match framework.conda {
+            Some((packages, _)) => create_with_conda(&self.host, draft.path(), packages)?,
+            None => installer.create(draft.path())?,
+        }
         if framework.cpu_index.is_some() && !self.host.has_gpu {
             notice("There is no GPU, so installing the CPU build");
-            if installer.install(&python, &[name], framework.cpu_index).is_err() {
+            if installer
+                .install(&python, &framework.requirements[..1], framework.cpu_index)
+                .is_err()
+            {
                 notice("The CPU build could not be had, so installing the larger default build");
             }
         }
-        for packages in [framework.packages, framework.extras]
-            .into_iter()
-            .filter(|packages| !packages.is_empty())
-        {
-            notice(&format!("Installing {}", packages.join(", ")));
-            installer.install(&python, packages, None)?;
-        }
+        let packages =
+            [framework.by_device[usize::from(self.host.has_gpu)], framework.requirements].concat();
+        notice(&format!("Installing {}", packages.join(", ")));
+        installer.install(&python, &packages, None)?;
         if let Some(package) = framework.telemetry {
             notice(&format!("Removing {package}"));
             installer.remove(&python, package)?;
@@ -94,6 +109,24 @@ fn publish(draft: Scratch, link: &Path) -> io::Result<()> {
         let _ = fs::remove_dir_all(link.with_file_name(old));
     }
     Ok(())
+}
+
+fn create_with_conda(host: &Host, folder: &Path, packages: &[&str]) -> Result<(), InstallError> {
+    let step = "make an environment";
+    let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(|name| host.find(name));
+    let conda = conda.ok_or_else(|| InstallError::Step {
+        step,
+        cause: "it needs `micromamba`, `mamba` or `conda` on PATH".to_owned(),
+    })?;
+    // They refuse a folder that is there and not theirs.
+    fs::remove_dir(folder).ok();
+    run(
+        step,
+        Command::new(conda)
+            .args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"])
+            .arg(folder)
+            .args(packages),
+    )
 }
 
 enum Installer {

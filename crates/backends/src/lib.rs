@@ -2,9 +2,11 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
+mod cargo;
 pub mod channel;
 mod contender;
 mod discovery;
+mod edited;
 mod host;
 mod install;
 pub mod native;
@@ -16,8 +18,10 @@ mod scratch;
 mod system;
 mod worker;
 
+pub use cargo::Sources;
 pub use contender::{Contender, tuning_variables, unknown_device, unknown_precision};
 pub use discovery::{BackendStatus, Backends, ContenderError};
+pub use edited::Edited;
 pub use host::Host;
 pub use install::InstallError;
 pub use program::{Heard, Program};

@@ -25,11 +25,56 @@ pub fn native() -> Allowed {
 
 pub fn torch() -> Allowed {
     allowed([
+        ("autograd", one_of(&["inference_mode", "no_grad", "on"])),
+        ("autotune", one_of(&["on", "off"])),
         ("compile", one_of(&["on", "off"])),
+        ("denormals", one_of(&["flush", "keep"])),
         ("layout", one_of(&["auto", "channels_first", "channels_last"])),
+        ("python", Values::Any),
+        ("rnn", one_of(&["fused", "cells"])),
+        ("source", Values::Any),
+        ("update", one_of(&["fused", "plain"])),
+    ])
+}
+
+pub fn jax() -> Allowed {
+    allowed([
+        ("autotune", one_of(&["on", "off"])),
+        ("dispatch", one_of(&["inline", "async"])),
         ("python", Values::Any),
         ("source", Values::Any),
     ])
+}
+
+pub fn keras() -> Allowed {
+    allowed([
+        ("autotune", one_of(&["on", "off"])),
+        ("backend", one_of(&["tensorflow", "jax", "torch"])),
+        ("compile", one_of(&["auto", "on", "off"])),
+        ("layout", one_of(&["channels_first", "channels_last"])),
+        ("python", Values::Any),
+        ("source", Values::Any),
+    ])
+}
+
+pub fn r() -> Allowed {
+    allowed([("python", Values::Any), ("source", Values::Any)])
+}
+
+fn cargo() -> Allowed {
+    let free = ["features", "git", "path", "rev", "version"].map(|name| (name, Values::Any));
+    allowed(free).into_iter().chain(allowed([("cpu", one_of(&["native", "generic"]))])).collect()
+}
+
+pub fn rust_source() -> Allowed {
+    cargo()
+        .into_iter()
+        .chain(allowed([("source", Values::Any), ("workarounds", one_of(&["on", "off"]))]))
+        .collect()
+}
+
+pub fn tract() -> Allowed {
+    cargo().into_iter().chain(allowed([("pool", one_of(&["on", "off"]))])).collect()
 }
 
 pub fn openvino() -> Allowed {
@@ -39,8 +84,34 @@ pub fn openvino() -> Allowed {
 pub fn onnx_runtime() -> Allowed {
     openvino()
         .into_iter()
-        .chain(allowed([("optimise", one_of(&["all", "extended", "basic", "off"]))]))
+        .chain(allowed([
+            ("autotune", one_of(&["on", "off"])),
+            ("optimise", one_of(&["all", "extended", "basic", "off"])),
+        ]))
         .collect()
+}
+
+/// Holds a built-in backend's options to its own and the common ones, and spells `settings=default` out.
+/// Gives those that the harness acts on, and leaves the worker's.
+pub fn settle(
+    options: &mut Options,
+    own: Allowed,
+    as_it_comes: &[(&str, &str)],
+) -> Result<Options, String> {
+    let common = || {
+        allowed([
+            ("input", one_of(&["prefetch", "inline"])),
+            ("settings", one_of(&["tuned", "default"])),
+        ])
+    };
+    validate(options, &own.into_iter().chain(common()).collect())?;
+    let taken = Options::from_iter(common().keys().filter_map(|key| options.remove_entry(key)));
+    for (key, value) in
+        as_it_comes.iter().filter(|_| taken.get("settings").is_some_and(|it| it == "default"))
+    {
+        options.entry((*key).to_owned()).or_insert((*value).to_owned());
+    }
+    Ok(taken)
 }
 
 /// From the options in a worker's hello.
@@ -141,6 +212,16 @@ mod tests {
         let (name, options) = parse("torch:python=a=b/python:compile=on").unwrap();
         assert_eq!((name, options["python"].as_str(), options.len()), ("torch", "a=b/python", 2));
         assert_eq!(validate(&options, &torch()), Ok(()));
+    }
+
+    #[test]
+    fn default_settings_yield_to_what_is_typed() {
+        let (_, mut options) = parse("torch:settings=default:layout=auto:input=inline").unwrap();
+        let common =
+            settle(&mut options, torch(), &[("layout", "channels_first"), ("autotune", "off")])
+                .unwrap();
+        assert_eq!(options, parse("torch:layout=auto:autotune=off").unwrap().1);
+        assert_eq!(common["input"], "inline");
     }
 
     #[test]

@@ -203,6 +203,9 @@ pub struct ModelJob {
     pub learning_rates: BTreeMap<String, f64>,
     /// The entry's random layers, in the order in which they run.
     pub random_layers: Vec<RandomLayer>,
+    /// The named layers whose outputs the source holds with their channels last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub channels_last: Vec<String>,
     /// What a [`Call`] may name. One that trains is here only if it is the job's own.
     #[serde(default)]
     pub entries: BTreeMap<String, Signature>,

@@ -3,13 +3,15 @@
 mod link;
 mod log;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use crate::protocol::{
-    self, Call, Called, Draw, Exported, Hello, Inspect, Job, Loaded, Profile, Reply, Request,
-    Steps, Time, Timed, Update,
+    self, Call, Called, Draw, Exported, Hello, Inspect, Job, Loaded, ModelJob, Profile, Reply,
+    Request, Steps, Time, Timed, Update,
 };
+use crate::system::Gpu;
 use crate::{Contender, Probe};
 use link::Link;
 
@@ -58,7 +60,10 @@ pub struct Limits {
 pub struct Worker {
     link: Link,
     hello: Hello,
-    timeout: Option<Duration>,
+    contender: Contender,
+    limits: Limits,
+    /// Once it has a job on one.
+    gpu: Option<Gpu>,
     work_deadline: Duration,
     slowest_step: Option<f64>,
     allows_infinities: bool,
@@ -67,28 +72,18 @@ pub struct Worker {
 impl Worker {
     /// Starts the contender's process and waits for its hello.
     pub fn start(contender: &Contender, limits: Limits) -> Result<Self, Fault> {
-        let phase = "starting";
         if contender.program_has_changed() {
             let program = contender.program().display();
             return Err(Fault::failed(format!("{program} was replaced during the run; run again")));
         }
-        let mut link =
-            Link::open(contender.command(limits.threads), limits.threads).map_err(|e| {
-                Fault::failed(format!("cannot start {}: {e}", contender.program().display()))
-            })?;
-        let hello = match link.receive(limits.timeout.unwrap_or(START_DEADLINE), phase)? {
-            Reply::Hello(hello) if hello.protocol == protocol::VERSION => hello,
-            Reply::Hello(Hello { protocol, .. }) => {
-                let cause = format!("it speaks version {protocol}, not {}", protocol::VERSION);
-                return Err(link.broke_protocol(phase, &cause));
-            }
-            other => return Err(refusal(&mut link, other, "hello", phase)),
-        };
+        let (link, hello) = greet(contender, contender.program(), limits)?;
         let work_deadline = if contender.compiles() { COMPILE_DEADLINE } else { WORK_DEADLINE };
         Ok(Self {
             link,
             hello,
-            timeout: limits.timeout,
+            contender: contender.clone(),
+            limits,
+            gpu: None,
             work_deadline,
             slowest_step: None,
             allows_infinities: false,
@@ -115,11 +110,41 @@ impl Worker {
         {
             return Err(self.link.fault(FaultKind::Unsupported, reason));
         }
-        let phase = "loading the model";
-        match self.ask(&Request::Load { job }, self.work_deadline, phase)? {
-            Reply::Loaded(loaded) => Ok(loaded),
-            other => Err(refusal(&mut self.link, other, "loaded", phase)),
-        }
+        self.gpu = (setup.device == "cuda").then(Gpu::open).flatten();
+        let (building, phase) = (self.become_program_of(&job)?, "loading the model");
+        let mut loaded = match self.ask(&Request::Load { job }, self.work_deadline, phase)? {
+            Reply::Loaded(loaded) => loaded,
+            other => return Err(refusal(&mut self.link, other, "loaded", phase)),
+        };
+        loaded.setup_seconds += building;
+        loaded
+            .settings
+            .extend(self.contender.settings().chain(self.gpu.iter().flat_map(Gpu::settings)));
+        Ok(loaded)
+    }
+
+    /// A compiled model is a program of its own, which takes this one's place. Gives the seconds that building took.
+    fn become_program_of(&mut self, job: &Job) -> Result<f64, Fault> {
+        let (Some(workshop), Job::Model(ModelJob { source: Some(source), .. })) =
+            (self.contender.workshop(), job)
+        else {
+            return Ok(0.0);
+        };
+        let read = |file: io::Result<fs::DirEntry>| {
+            file.and_then(|file| {
+                Ok((
+                    file.file_name().to_string_lossy().into_owned(),
+                    fs::read_to_string(file.path())?,
+                ))
+            })
+        };
+        let sources = fs::read_dir(source.with_file_name(""))
+            .and_then(|files| files.map(read).collect())
+            .map_err(Fault::failed)?;
+        let start = Instant::now();
+        let (programs, seconds) = (workshop.build(&[sources])?, start.elapsed().as_secs_f64());
+        self.link = greet(&self.contender, &programs[0], self.limits)?.0;
+        Ok(seconds)
     }
 
     pub fn inspect(&mut self, request: Inspect) -> Result<(), Fault> {
@@ -172,7 +197,7 @@ impl Worker {
                 .unwrap_or(Duration::MAX)
         });
         let asked = Instant::now();
-        let timed = match self.ask(message, deadline, phase)? {
+        let mut timed = match self.ask(message, deadline, phase)? {
             Reply::Timed(timed) => timed,
             other => return Err(refusal(&mut self.link, other, "timed", phase)),
         };
@@ -187,6 +212,8 @@ impl Worker {
             };
             return Err(self.link.fault(FaultKind::Diverged, message));
         }
+        timed.device_memory_bytes =
+            timed.device_memory_bytes.or_else(|| self.gpu.as_ref()?.bytes_of(self.link.group.id()));
         self.slowest_step =
             timed.step_seconds.iter().copied().chain(self.slowest_step).reduce(f64::max);
         Ok(timed)
@@ -267,7 +294,21 @@ impl Worker {
 
     fn ask(&mut self, request: &Request, deadline: Duration, phase: &str) -> Result<Reply, Fault> {
         self.link.send(request, phase)?;
-        self.link.receive(self.timeout.unwrap_or(deadline), phase)
+        self.link.receive(self.limits.timeout.unwrap_or(deadline), phase)
+    }
+}
+
+fn greet(contender: &Contender, program: &Path, limits: Limits) -> Result<(Link, Hello), Fault> {
+    let (command, phase) = (contender.command(program, limits.threads), "starting");
+    let mut link = Link::open(command, limits.threads)
+        .map_err(|e| Fault::failed(format!("cannot start {}: {e}", program.display())))?;
+    match link.receive(limits.timeout.unwrap_or(START_DEADLINE), phase)? {
+        Reply::Hello(hello) if hello.protocol == protocol::VERSION => Ok((link, hello)),
+        Reply::Hello(Hello { protocol, .. }) => {
+            let cause = format!("it speaks version {protocol}, not {}", protocol::VERSION);
+            Err(link.broke_protocol(phase, &cause))
+        }
+        other => Err(refusal(&mut link, other, "hello", phase)),
     }
 }
 

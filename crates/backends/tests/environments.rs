@@ -54,7 +54,7 @@ fn uv_is_preferred_and_the_result_is_found() {
     assert_eq!(machine.install().unwrap().versions["torch"], "9.9");
     let calls = machine.calls();
     assert!(calls.starts_with("uv venv") && calls.contains("--compile-bytecode"), "{calls}");
-    assert!(calls.contains("/whl/cpu torch\n") && calls.contains("torch numpy safetensors\n"));
+    assert!(calls.contains("/whl/cpu torch==") && calls.contains(" numpy safetensors "));
     assert_eq!(Backends::on(machine.host()).installed(), ["native", "torch"]);
 }
 

@@ -94,6 +94,9 @@ impl Progress for Display {
                 self.show(0.0, "preparing");
             }
             Event::Checking { backend } => self.show(0.0, &format!("checking {backend}")),
+            Event::Trying { backend, what, done, of } => {
+                self.follow(done as f64 / of as f64, &format!("{backend}: {what}, {done} of {of}"))
+            }
             Event::Starting => self.show(checked, "warming up"),
             Event::Round { index, of } => {
                 let share = checked + (1.0 - checked) * index as f64 / of as f64;

@@ -1,6 +1,7 @@
 //! One task, prepared: the model and batches that every contender is checked and timed on.
 
 mod definition;
+mod diagram;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -67,7 +68,7 @@ pub struct Case {
 #[derive(Clone, Default)]
 struct Provenance {
     hello: protocol::Hello,
-    source: Option<SourceFile>,
+    source: Vec<SourceFile>,
     loaded: Option<Loaded>,
 }
 
@@ -167,7 +168,16 @@ impl Case {
     }
 
     pub fn start(&self, contender: &Contender) -> Result<Started, Fault> {
-        let mut worker = Worker::start(contender, self.limits())?;
+        self.start_in(contender, None)
+    }
+
+    /// In a worker that has had another job, if one is given.
+    pub(crate) fn start_in(
+        &self,
+        contender: &Contender,
+        used: Option<Worker>,
+    ) -> Result<Started, Fault> {
+        let mut worker = used.map_or_else(|| Worker::start(contender, self.limits()), Ok)?;
         if self.has_infinities.load(Ordering::Relaxed) {
             worker.allow_infinite_outputs();
         }
@@ -196,7 +206,7 @@ impl Case {
         }
         let variables = fathomer_backends::tuning_variables();
         record.settings.extend(variables.map(|(name, value)| (format!("env.{name}"), value)));
-        record.source = provenance.source.into_iter().collect();
+        record.source = provenance.source;
     }
 
     fn limits(&self) -> Limits {
@@ -208,17 +218,17 @@ impl Case {
         &self,
         contender: &Contender,
         hello: &protocol::Hello,
-    ) -> Result<(Job, Option<SourceFile>), Fault> {
+    ) -> Result<(Job, Vec<SourceFile>), Fault> {
         // An edited export stands in for the original too.
         let is_taken = |job: &&Job| {
-            hello.jobs.iter().any(|kind| kind == job.kind()) && contender.edited_source().is_none()
+            hello.jobs.iter().any(|kind| kind == job.kind()) && contender.edited().is_none()
         };
         let (mut job, source) = match self.originals.iter().find(is_taken) {
-            Some(original) => (original.clone(), None),
+            Some(original) => (original.clone(), Vec::new()),
             None if self.setup.trains && hello.source.as_deref() == Some(definition::ONNX) => {
                 return Err(unsupported("it only infers"));
             }
-            None => self.definition()?.job(hello.source.as_deref(), contender.edited_source())?,
+            None => self.definition()?.job(hello.source.as_deref(), contender)?,
         };
         let cache =
             self.scratch().join(format!("cache-{:.16x}", Sha256::digest(contender.typed())));

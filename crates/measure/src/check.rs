@@ -5,6 +5,7 @@ mod compare;
 mod draws;
 mod exam;
 mod finding;
+pub(crate) mod once;
 mod optimiser;
 mod original;
 mod paper;
@@ -15,7 +16,7 @@ mod tests;
 
 use std::path::Path;
 
-use fathomer_backends::{Contender, Fault, Host};
+use fathomer_backends::{Contender, Fault, Host, Worker};
 use fathomer_results::Check;
 
 use crate::case::{Case, Definition, hash};
@@ -50,16 +51,17 @@ impl<'a> Checker<'a> {
     ) -> Result<Self, Fault> {
         let (
             Case { task, data_hash, .. },
-            Definition { model, entry, dims, weights, hash: model_hash, .. },
+            Definition { entry, dims, weights, hash: model_hash, .. },
         ) = (case, case.definition()?);
-        let paper = Paper { model, entry, dims, weights, seed: task.seed };
+        let paper = Paper::of(case)?;
         let identity = format!(
-            "{} {model_hash} {data_hash} {} {} {dims:?} {} {}",
+            "{} {model_hash} {data_hash} {} {} {dims:?} {} {} {}",
             reference.typed(),
             hash([weights]),
             entry.name,
             task.seed,
             task.threads,
+            paper.rounding,
         );
         let cache = Cache::new(cache, identity);
         let exam = Exam::new(paper, Process::reference(case, reference), cache);
@@ -68,11 +70,22 @@ impl<'a> Checker<'a> {
 
     /// Checks a contender in a worker of its own, which has ended when this returns.
     pub fn check(&mut self, contender: &Contender) -> Result<Check, Fault> {
-        let mut process = Process::contender(self.case, contender)?;
+        self.check_in(contender, &mut None)
+    }
+
+    /// In `spare`, if that holds a worker of the contender's. It is left one, unless the worker has failed.
+    pub(crate) fn check_in(
+        &mut self,
+        contender: &Contender,
+        spare: &mut Option<Worker>,
+    ) -> Result<Check, Fault> {
+        let mut process = Process::reusing(self.case, contender, spare.take())?;
+        let check = self.exam.sit(&mut process)?;
+        *spare = process.into_worker();
         Ok(Check {
             reference: self.reference.typed().to_owned(),
             self_checked: contender.name() == self.reference.name(),
-            ..self.exam.sit(&mut process)?
+            ..check
         })
     }
 }

@@ -4,14 +4,18 @@ use std::path::Path;
 use std::str::FromStr;
 
 use fathomer_backends::Backends;
+use fathomer_data::Shapes;
 use fathomer_model::{Entry, INFER, Model};
 use fathomer_onnx::{Storage, Variant};
 use fathomer_results::{Mode, Task};
-use fathomer_rosetta::{Framework, WEIGHTS_FILE};
+use fathomer_rosetta::{BATCH_FILE, Framework, WEIGHTS_FILE};
 use fathomer_tensor::Tensors;
 
 use crate::own::OwnModel;
-use crate::{CaseError, Event, Options, PlanError, Progress, RunError, Subject};
+use crate::{CaseError, Event, Options, PlanError, Progress, RunError, Subject, source};
+
+/// The most samples that an export tries itself on, unless the user says.
+const TRIAL_BATCH: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Format {
@@ -24,11 +28,11 @@ impl FromStr for Format {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
-            "onnx" | "onnxruntime" | "openvino" => Ok(Self::Onnx),
+            "onnx" | "onnxruntime" | "openvino" | "tract" => Ok(Self::Onnx),
             _ => name
                 .parse()
                 .map(Self::Source)
-                .map_err(|_| "there is no exporter for it; choose from: torch, onnx"),
+                .map_err(|_| "there is no exporter for it; choose from: torch, jax, keras, burn, candle, r, onnx"),
         }
     }
 }
@@ -45,7 +49,8 @@ pub(crate) fn onnx_name(entry: &Entry) -> String {
 pub struct Plan(Origin, Format);
 
 enum Origin {
-    Model(Box<Model>, Tensors),
+    /// With its weights, and a batch to try it on.
+    Model(Box<Model>, Tensors, Tensors),
     /// PyTorch's own export, in a folder that lasts as long as the model does.
     Exported(
         std::path::PathBuf,
@@ -78,7 +83,16 @@ impl Plan {
             let subject = Subject::timed(workload.recipe(choices)?, options, progress)?;
             warn(subject.warnings(), progress);
             let weights = subject.first_weights(seed)?;
-            return Ok(Self(Origin::Model(subject.model.into(), weights), format));
+            let size = options.batches.first().copied().unwrap_or(workload.batch.min(TRIAL_BATCH));
+            let reads_batch =
+                matches!(format, Format::Source(framework) if framework.reads_batch());
+            let batch = reads_batch
+                .then(|| subject.data.dataset(seed).batch(size, Shapes::Fixed, seed, 0))
+                .transpose()?;
+            return Ok(Self(
+                Origin::Model(subject.model.into(), weights, batch.unwrap_or_default()),
+                format,
+            ));
         }
         let mut own = OwnModel::open(what, options, &[], backends, progress)?.swap_remove(0);
         own.require_choices(choices)?;
@@ -103,7 +117,9 @@ impl Plan {
                 _ => {
                     let (model, weights) =
                         prepared.importer()().map_err(|cause| refused(&cause))?;
-                    Origin::Model(model.into(), weights)
+                    let case =
+                        own.case(&task, None).map_err(|error| refused(&error.to_string()))?;
+                    Origin::Model(model.into(), weights, case.batches[0].clone())
                 }
             },
             format,
@@ -113,7 +129,7 @@ impl Plan {
     /// Into an empty folder. Gives the files' names.
     pub fn write(&self, folder: &Path) -> Result<Vec<String>, RunError> {
         let refused = |cause: &dyn ToString| PlanError::Unusable(cause.to_string());
-        let (mut files, weights): (Vec<(String, Vec<u8>)>, _) = match (&self.0, self.1) {
+        let (mut files, tensors): (Vec<(String, Vec<u8>)>, Vec<_>) = match (&self.0, self.1) {
             (Origin::Exported(path, _), _) => {
                 let names = ["model.onnx", "model.onnx.data"]
                     .into_iter()
@@ -124,18 +140,23 @@ impl Plan {
                 };
                 return Ok(names.map(copy).collect::<Result<_, _>>().map_err(CaseError::files)?);
             }
-            (Origin::Model(model, weights), Format::Source(framework)) => {
+            (Origin::Model(model, weights, batch), Format::Source(framework)) => {
                 let export =
                     fathomer_rosetta::export(model, framework).map_err(|error| refused(&error))?;
+                let mut files = Vec::from_iter(export.files().cloned());
+                files
+                    .iter_mut()
+                    .filter(|file| ["src/main.rs", "src/model.rs"].contains(&file.name.as_str()))
+                    .for_each(source::format);
+                let tensors = [(WEIGHTS_FILE, weights)]
+                    .into_iter()
+                    .chain(framework.reads_batch().then_some((BATCH_FILE, batch)));
                 (
-                    export
-                        .files()
-                        .map(|file| (file.name.clone(), file.text.clone().into_bytes()))
-                        .collect(),
-                    Some(weights),
+                    files.into_iter().map(|file| (file.name, file.text.into_bytes())).collect(),
+                    tensors.collect(),
                 )
             }
-            (Origin::Model(model, weights), Format::Onnx) => {
+            (Origin::Model(model, weights, _), Format::Onnx) => {
                 let beside = (!Storage::fits_inside(weights)).then_some(weights);
                 let storage =
                     if beside.is_some() { Storage::Beside(WEIGHTS_FILE) } else { Storage::Inside };
@@ -148,17 +169,17 @@ impl Plan {
                         .map(file)
                         .collect::<Result<_, _>>()
                         .map_err(|error| refused(&error))?,
-                    beside,
+                    Vec::from_iter(beside.map(|weights| (WEIGHTS_FILE, weights))),
                 )
             }
         };
         files
             .iter()
-            .try_for_each(|(name, bytes)| std::fs::write(folder.join(name), bytes))
+            .try_for_each(|(name, bytes)| source::write(folder, name, bytes))
             .map_err(CaseError::files)?;
-        if let Some(weights) = weights {
-            fathomer_tensor::save(&folder.join(WEIGHTS_FILE), weights)?;
-            files.push((WEIGHTS_FILE.to_owned(), Vec::new()));
+        for (name, tensors) in tensors {
+            fathomer_tensor::save(&folder.join(name), tensors)?;
+            files.push((name.to_owned(), Vec::new()));
         }
         Ok(files.into_iter().map(|(name, _)| name).collect())
     }

@@ -172,13 +172,17 @@ convolution does, or the ceiling was measured at a slow moment";
     }
 }
 
-pub fn blame(record: &mut Record, fault: Fault) {
-    record.status = match fault.kind {
+pub fn status_of(fault: &Fault) -> Status {
+    match fault.kind {
         FaultKind::Unsupported => Status::Unsupported,
         FaultKind::Failed => Status::Failed,
         FaultKind::Timeout => Status::Timeout,
         FaultKind::Diverged => Status::Diverged,
-    };
+    }
+}
+
+pub fn blame(record: &mut Record, fault: Fault) {
+    record.status = status_of(&fault);
     record.reason = Some(fault.message);
     record.log_tail = Some(fault.log_tail).filter(|tail| !tail.is_empty());
 }

@@ -103,7 +103,7 @@ impl OwnModel {
             let (name, inputs, references) =
                 (name.to_owned(), Arc::new(inputs.clone()), references.clone());
             let needs_onnx =
-                contenders.iter().any(|it| it.name() != "torch" || it.edited_source().is_some());
+                contenders.iter().any(|it| it.name() != "torch" || it.edited().is_some());
             let mut own = Self {
                 name,
                 origin,

@@ -35,6 +35,13 @@ pub enum Event<'a> {
     Checking {
         backend: &'a str,
     },
+    /// So many of some things have been checked.
+    Trying {
+        backend: &'a str,
+        what: &'a str,
+        done: usize,
+        of: usize,
+    },
     /// The check is over, and workers are warming up.
     Starting,
     /// Round number `index`, from 0, begins.

@@ -16,6 +16,7 @@ use crate::{Case, CaseError};
 /// Knows nothing of the model, so a user's own file can be called too.
 pub struct Caller<'a> {
     pub backend: &'a str,
+    pub prefetches: bool,
     worker: Worker,
     folder: TempDir,
 }
@@ -38,7 +39,7 @@ impl<'a> Caller<'a> {
             return Err(worker.fault(FaultKind::Unsupported, reason).into());
         }
         let folder = tempfile::tempdir_in(case.scratch()).map_err(CaseError::files)?;
-        Ok(Self { backend: contender.typed(), worker, folder })
+        Ok(Self { backend: contender.typed(), prefetches: contender.prefetches(), worker, folder })
     }
 
     /// For further files, and removed with the worker.

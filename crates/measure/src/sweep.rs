@@ -345,7 +345,10 @@ fn subjects(
     }
 }
 
-fn contenders(options: &Options, backends: &Backends) -> Result<Vec<Contender>, PlanError> {
+pub(crate) fn contenders(
+    options: &Options,
+    backends: &Backends,
+) -> Result<Vec<Contender>, PlanError> {
     let named = match options.contenders.is_empty() {
         true => backends.installed(),
         false => options.contenders.clone(),

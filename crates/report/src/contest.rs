@@ -206,6 +206,12 @@ impl<'a> Entry<'a> {
         self.record.settings.get("build").is_some_and(|build| build == "debug")
     }
 
+    /// How far its outputs were from the reference's, which is in f32.
+    pub fn low_precision_error(&self) -> Option<String> {
+        let check = self.record.check.as_ref().filter(|_| self.record.task.precision != "f32")?;
+        Some(format!("{:.1e}", check.output_error()?))
+    }
+
     pub fn check(&self) -> &'static str {
         match (&self.record.check, self.record.status) {
             (_, Status::Mismatch) => "mismatch",

@@ -15,6 +15,7 @@ mod section;
 mod seeds;
 mod serving;
 pub mod study;
+pub mod support;
 pub mod tables;
 mod terminal;
 mod text;

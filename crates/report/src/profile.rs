@@ -2,6 +2,7 @@
 
 mod across;
 mod alike;
+mod layers;
 mod machine;
 
 use fathomer_analysis::profile::{self as sums, share};
@@ -12,6 +13,7 @@ use crate::contest::{Contest, Entry, distinctions, latest_records, or_none};
 use crate::section::{Figure, Grid, Quantity, Section};
 use crate::units::{self, milliseconds, percent};
 pub use across::gap;
+pub use layers::layer_gap;
 
 /// A sound profile, named so as to tell it from those beside it.
 #[derive(Clone)]

@@ -124,13 +124,14 @@ pub fn markdown(records: &[Record]) -> Vec<(String, String)> {
     )]
 }
 
+pub(crate) fn escaped(text: &str) -> String {
+    printable(text)
+        .chars()
+        .flat_map(|c| "\\`*_[]<>|&~$#@!".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
+}
+
 pub(crate) fn marked(Section { title, sentences, grid, .. }: &Section) -> String {
-    let escaped = |text: &str| -> String {
-        printable(text)
-            .chars()
-            .flat_map(|c| "\\`*_[]<>|&~$#@!".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect()
-    };
     let columns: Vec<_> = (0..grid.headings.len())
         .filter(|&at| grid.rows.iter().any(|row| !row[at].is_empty()))
         .collect();

@@ -1,6 +1,11 @@
 //! How a contender's numbers compared with the reference's.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Status};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Check {
@@ -16,6 +21,40 @@ pub struct Check {
     pub unchecked: Vec<String>,
     /// The first difference found.
     pub mismatch: Option<Mismatch>,
+}
+
+impl Check {
+    /// The largest relative error of an output.
+    pub fn output_error(&self) -> Option<f64> {
+        self.tensors
+            .iter()
+            .filter(|tensor| tensor.kind == "output")
+            .map(|tensor| tensor.error)
+            .reduce(f64::max)
+    }
+}
+
+/// What `fathomer check` found of one thing on one contender. It is not stored.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Checked {
+    /// `layer`, `specimen` or `model`.
+    pub kind: String,
+    pub what: String,
+    pub mode: Mode,
+    pub backend: String,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub log_tail: Option<String>,
+    /// The largest relative error of an output.
+    pub error: Option<f64>,
+    /// How many tensors could not be checked.
+    pub unchecked: usize,
+    /// Sets of sizes tried, up to the first with a fault.
+    pub trials: usize,
+    /// The smallest that were found to show it.
+    pub sizes: BTreeMap<String, usize>,
+    /// A folder with a program that shows it.
+    pub reproducer: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ mod timing;
 mod training;
 mod unknown;
 
-pub use check::{Check, Mismatch, TensorCheck};
+pub use check::{Check, Checked, Mismatch, TensorCheck};
 pub use entry::{Factor, Origin, Outside, Price, Repeat, Trial};
 pub use inference::{Inference, Latency, Load, Offline, Server};
 pub use machine::Machine;
@@ -22,8 +22,8 @@ pub use profile::{
     Ceilings, Class, Method, Op, Phase, Profile, Projection, Row, Site, Usage, Work,
 };
 pub use record::{
-    DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Status, Task,
-    new_id, now,
+    DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Stage, Status,
+    Task, new_id, now,
 };
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
 pub use timing::{Round, Timing, Turn};

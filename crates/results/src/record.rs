@@ -280,9 +280,10 @@ impl fmt::Display for Mode {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
+    #[default]
     Ok,
     /// It computes something other than the reference does.
     Mismatch,
@@ -327,6 +328,20 @@ pub struct ModelInfo {
     pub weights_hash: Option<String>,
     /// `onnx` or `pytorch`, for a user's own model.
     pub format: Option<String>,
+    /// Its outermost blocks and layers in inference, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: String,
+    pub kind: String,
+    /// Of what it gives.
+    pub shape: Vec<usize>,
+    pub parameters: u64,
+    /// The earlier stages that it reads, by place.
+    pub inputs: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,6 +18,27 @@ pub use flow::{Flow, Origin, first_output, roots};
 use crate::ExportError;
 use crate::names::snake_case;
 
+/// How a framework's programs are laid out.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Style {
+    /// Whether what is the same in every call is computed once, when the model is made.
+    pub stores_constants: bool,
+    /// Whether every layer that draws has a generator of its own, and so is a member of its block.
+    pub has_generators: bool,
+    pub reshapes: Reshapes,
+}
+
+/// Which sizes of a reshape the code spells out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reshapes {
+    /// All but one, unless it only merges, splits, adds or drops axes.
+    Irregular,
+    /// All but one, unless it only adds or drops an axis.
+    AllButOne,
+    /// All, unless it only merges, adds or drops axes.
+    All,
+}
+
 pub struct Outline<'m> {
     pub model: &'m Model,
     pub flow: Flow,
@@ -81,9 +102,9 @@ pub enum Argument {
 }
 
 impl<'m> Outline<'m> {
-    pub fn of(model: &'m Model) -> Result<Self, ExportError> {
-        let flow = Flow::of(model)?;
-        let (blocks, homes) = blocks::tree(model, &flow)?;
+    pub fn of(model: &'m Model, style: Style) -> Result<Self, ExportError> {
+        let flow = Flow::of(model, style)?;
+        let (blocks, homes) = blocks::tree(model, &flow, style)?;
         let first_calls = vec![Vec::new(); blocks.len()];
         let mut outline = Self { model, flow, blocks, homes, first_calls, twins: BTreeMap::new() };
         outline.add_methods();
@@ -106,6 +127,21 @@ impl<'m> Outline<'m> {
         own(value).or_else(|| own(*self.twins.get(&value)?)).map(snake_case)
     }
 
+    /// Whether some steps, or the methods that they call, have such a layer.
+    pub fn has_layer(&self, steps: &[Step], wanted: &dyn Fn(&Layer) -> bool) -> bool {
+        let calls = |block: BlockId, method: usize| {
+            self.has_layer(&self.blocks[block].methods[method].steps, wanted)
+        };
+        steps.iter().any(|step| match step {
+            Step::Node(id, inside) => {
+                wanted(&self.model.node(*id).layer) || self.has_layer(inside, wanted)
+            }
+            Step::Call(call) => calls(call.block, call.method),
+            Step::Repeat(repeat) => repeat.calls.iter().any(|call| calls(call.block, call.method)),
+            Step::Own(method) => calls(ROOT, *method),
+        })
+    }
+
     /// The blocks from just inside `outer` down to that of `node`, if it lies within `outer`.
     pub fn descent(&self, outer: BlockId, node: NodeId) -> Option<Vec<BlockId>> {
         let mut path = Vec::new();
@@ -117,4 +153,9 @@ impl<'m> Outline<'m> {
         path.reverse();
         Some(path)
     }
+}
+
+pub fn draws(layer: &Layer) -> bool {
+    matches!(layer, Layer::Dropout { .. } | Layer::NormalLike | Layer::StochasticDepth { .. })
+        || matches!(layer, Layer::Attention { dropout, .. } if *dropout > 0.0)
 }

@@ -1,12 +1,10 @@
-//! PyTorch. `docs/pytorch.md` describes the file, and the names in it that the worker relies on.
+//! PyTorch. `docs/backends.md` lists the names in the file that the worker relies on.
 
-mod attributes;
 mod constructor;
 mod control;
 mod copies;
 mod fusions;
 mod layers;
-mod method;
 mod modules;
 mod preparation;
 mod recurrent;
@@ -14,15 +12,29 @@ mod reshapes;
 mod script;
 mod training;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fathomer_model::{DType, Model, StateId};
+use fathomer_model::{DType, Model, NodeId, Value};
 
+use crate::code::{Class, Expr, Function, KEYWORDS, text};
 use crate::names::{Namespace, camel_case, plain};
-use crate::outline::{BlockId, Outline, ROOT};
-use crate::python::{Class, Classes, Expr, Instance, KEYWORDS, text};
+use crate::outline::{BlockId, Reshapes, Step, Style};
+use crate::program::{Dialect, FORWARD, literal, returned};
 use crate::{Export, ExportError, File};
-use attributes::Attributes;
+
+const STYLE: Style =
+    Style { stores_constants: true, has_generators: false, reshapes: Reshapes::Irregular };
+
+/// The public attributes of `nn.Module`.
+const INHERITED: &str = "T_destination add_module apply bfloat16 buffers call_super_init children \
+    compile cpu cuda double dump_patches eval extra_repr float get_buffer get_extra_state \
+    get_parameter get_submodule half ipu load_state_dict modules mtia named_buffers \
+    named_children named_modules named_parameters parameters register_backward_hook \
+    register_buffer register_forward_hook register_forward_pre_hook register_full_backward_hook \
+    register_full_backward_pre_hook register_load_state_dict_post_hook \
+    register_load_state_dict_pre_hook register_module register_parameter \
+    register_state_dict_post_hook register_state_dict_pre_hook requires_grad_ set_extra_state \
+    set_submodule share_memory state_dict to to_empty train training type xpu zero_grad";
 
 const REQUIREMENTS: &str = "numpy\nsafetensors\ntorch>=2.4\n";
 
@@ -31,27 +43,29 @@ const GLOBALS: &str = "F Model Path RENAMED Tensor enumerate float int l len lis
                        make_optimizer nn pack_padded_sequence pad_packed_sequence print range reversed \
                        self super torch train_step tuple zip";
 
-/// What all parts of the file are written from.
-struct Program<'m> {
-    model: &'m Model,
-    outline: Outline<'m>,
-    attributes: Attributes,
-    globals: Namespace,
-    /// The parameters that the loss gives a gradient.
-    trained: BTreeSet<StateId>,
+#[derive(Default)]
+struct Torch {
     /// The blocks, other than the root, that have parameters and train none of them.
     frozen: BTreeSet<BlockId>,
 }
 
-pub fn export(model: &Model) -> Result<Export, ExportError> {
-    let outline = Outline::of(model)?;
-    let attributes = Attributes::of(&outline);
-    let globals = Namespace::reserving(GLOBALS.split_whitespace().chain(KEYWORDS));
-    let trained = model.entries.iter().flat_map(|entry| model.trained(entry)).collect();
-    let mut program =
-        Program { model, outline, attributes, globals, trained, frozen: BTreeSet::new() };
-    program.frozen = program.frozen_blocks();
+#[derive(Default)]
+struct Notes {
+    written: BTreeSet<NodeId>,
+    /// The outputs of recurrent layers, as they were before padding.
+    packed: BTreeMap<Value, recurrent::Packed>,
+    /// The masks of loops, by their lengths and first sequence.
+    masks: BTreeMap<[Value; 2], Expr>,
+}
 
+type Program<'m> = crate::program::Program<'m, Torch>;
+type Writer<'p> = crate::program::Writer<'p, Torch>;
+
+pub fn export(model: &Model) -> Result<Export, ExportError> {
+    let [globals, reserved] = [GLOBALS, INHERITED]
+        .map(|names| Namespace::reserving(names.split_whitespace().chain(KEYWORDS)));
+    let mut program = Program::new(model, Torch::default(), STYLE, globals, &reserved)?;
+    program.own.frozen = program.frozen_blocks();
     let mut parts = program.classes()?;
     parts.extend(program.training());
     parts.push(program.main());
@@ -62,47 +76,49 @@ pub fn export(model: &Model) -> Result<Export, ExportError> {
         imports(&code),
         program.renamed(),
     );
-    Ok(Export {
-        // Not the model's name: a script called `random.py` would hide Python's own module.
-        source: File { name: "model.py".to_owned(), text },
-        others: vec![File { name: "requirements.txt".to_owned(), text: REQUIREMENTS.to_owned() }],
-    })
+    // Not the model's name: a script called `random.py` would hide Python's own module.
+    Ok(Export::new(File::new("model.py", text), [("requirements.txt", REQUIREMENTS)]))
 }
 
-impl Program<'_> {
-    /// Works outwards, since a block's code holds the arguments that the blocks inside it take.
-    fn classes(&self) -> Result<Vec<String>, ExportError> {
-        let blocks = &self.outline.blocks;
-        let mut heights = vec![0; blocks.len()];
-        for (id, block) in blocks.iter().enumerate().rev() {
-            if let Some(parent) = block.parent {
-                heights[parent] = heights[parent].max(heights[id] + 1);
-            }
+impl Dialect for Torch {
+    type Notes = Notes;
+    const DRAWS_IN_ORDER: bool = false;
+
+    fn class(program: &Program<'_>, block: BlockId) -> Result<Class, ExportError> {
+        let mut functions = vec![program.constructor(block)?];
+        for (index, method) in program.outline.blocks[block].methods.iter().enumerate() {
+            let results = program.results(block, index);
+            let function = Function::new(
+                program.attributes.method(block, index),
+                &returned("Tensor", results.len()),
+            );
+            let mut writer = program.begin_method(block, index, function, |_| "Tensor".to_owned());
+            writer.steps(&method.steps)?;
+            writer
+                .assign_state(program.entry(block, index).map_or(&[], |entry| &entry.assignments));
+            functions.push(writer.finish(results));
         }
-        let mut classes = Classes::new(&self.globals);
-        let mut instances = vec![None; blocks.len()];
-        for height in 0..heights[ROOT] {
-            let level: Vec<BlockId> =
-                (0..blocks.len()).filter(|&id| heights[id] == height).collect();
-            let code = level.iter().map(|&id| self.class(id, &instances));
-            let defined = classes.define(code.collect::<Result<_, _>>()?);
-            level.into_iter().zip(defined).for_each(|(id, made)| instances[id] = Some(made));
-        }
-        classes.define_root(Class { name: "Model".to_owned(), ..self.class(ROOT, &instances)? });
-        Ok(classes.sources)
+        let (name, attributes) = (
+            camel_case(&program.outline.blocks[block].kind),
+            program.attributes.namespace(block).clone(),
+        );
+        Ok(Class { name, base: "nn.Module", field_types: Vec::new(), functions, attributes })
     }
 
-    fn class(&self, block: BlockId, instances: &[Option<Instance>]) -> Result<Class, ExportError> {
-        let mut functions = vec![self.constructor(block, instances)?];
-        for index in 0..self.outline.blocks[block].methods.len() {
-            functions.push(self.method(block, index)?);
+    fn node(writer: &mut Writer<'_>, id: NodeId, inside: &[Step]) -> Result<(), ExportError> {
+        writer.node(id, inside)
+    }
+
+    fn call(
+        program: &Program<'_>,
+        module: Expr,
+        (block, method): (BlockId, usize),
+        arguments: Vec<Expr>,
+    ) -> Expr {
+        match program.attributes.method(block, method) {
+            FORWARD => module.call(arguments),
+            other => module.method(other, arguments),
         }
-        Ok(Class {
-            name: camel_case(&self.outline.blocks[block].kind),
-            base: "nn.Module",
-            functions,
-            attributes: self.attributes.namespace(block).clone(),
-        })
     }
 }
 

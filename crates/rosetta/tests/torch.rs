@@ -12,7 +12,7 @@ use fathomer_rosetta::{ExportError, Framework, export};
 use fathomer_zoo::{WORKLOADS, select, specimens};
 
 fn source(model: &Model) -> String {
-    export(model, Framework::Torch).unwrap().source.text
+    export(model, Framework::Torch).unwrap().sources.remove(0).text
 }
 
 /// Between them, they have each way of writing something.

@@ -7,6 +7,7 @@ pub mod kernels;
 mod knob;
 mod optimiser;
 mod parts;
+pub mod probes;
 mod schedule;
 pub mod specimens;
 mod workload;

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 PROTOCOL = 1
+# The contender's, for what must be settled before any job comes.
+OPTIONS: dict[str, str] = json.loads(os.environ.get("FATHOMER_OPTIONS", "{}"))
 
 Message = dict[str, Any]
 Handler = Callable[[Message], Message]

@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime as ort
 
 from .channel import Message, exactly, time_steps
+from .gpu import library_versions
 from .runtime_session import Arrays, Runner, Shapes, main
 
 LEVELS = {
@@ -19,12 +20,18 @@ LEVELS = {
     "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
 ERRORS_ONLY = 3
+CUDA = "CUDAExecutionProvider"
 
 
 class OnnxRuntime(Runner):
     def __init__(self, job: Message, path: Path, shapes: Shapes | None) -> None:
         self.job, self.path = job, path
-        self.settings = {"optimise": job["options"].get("optimise", "all"), "provider": "cpu"}
+        self.settings = {
+            "optimise": job["options"].get("optimise", "all"),
+            "provider": job["device"],
+        }
+        if job["device"] == "cuda":
+            self.settings |= {"autotune": job["options"].get("autotune", "on"), "tf32": "off"}
         self.sizes = symbols(job) if shapes else {}
         self.session = self.start(profiles=False)
         self.inputs = {it.name: numpy_type(it.type) for it in self.session.get_inputs()}
@@ -41,7 +48,18 @@ class OnnxRuntime(Runner):
             options.add_free_dimension_override_by_name(name, size)
         options.enable_profiling = profiles
         options.profile_file_prefix = str(Path(self.job["cache"], "profile"))
-        return ort.InferenceSession(str(self.path), options, providers=["CPUExecutionProvider"])
+        if self.job["device"] == "cpu":
+            return ort.InferenceSession(str(self.path), options, providers=["CPUExecutionProvider"])
+        search = "EXHAUSTIVE" if self.settings["autotune"] == "on" else "HEURISTIC"
+        provider = (CUDA, {"cudnn_conv_algo_search": search, "use_tf32": "0"})
+        ort.preload_dlls()
+        # Otherwise it would quietly run on the CPU whatever the GPU cannot.
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        session = ort.InferenceSession(str(self.path), options, providers=[provider])
+        session.disable_fallback()
+        if CUDA not in session.get_providers():
+            raise RuntimeError("it fell back to the CPU")
+        return session
 
     def run(self, feeds: Arrays) -> Any:
         return self.session.run(None, feeds)
@@ -76,4 +94,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 if __name__ == "__main__":
     ort.disable_telemetry_events()
     versions = {"onnxruntime": ort.__version__, "python": platform.python_version()}
-    main("onnxruntime", versions, OnnxRuntime)
+    if CUDA in ort.get_available_providers():
+        main("onnxruntime", versions | library_versions(), OnnxRuntime, devices=["cpu", "cuda"])
+    else:
+        main("onnxruntime", versions, OnnxRuntime)

@@ -47,7 +47,7 @@ class OpenVino(Runner):
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.job["threads"],
             "ENABLE_HYPER_THREADING": True,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.job["precision"],
             "CPU_DENORMALS_OPTIMIZATION": True,
             "PERF_COUNT": profiles,
         }
@@ -115,4 +115,6 @@ def layer_of(node: str) -> str:
 
 if __name__ == "__main__":
     versions = {"openvino": ov.get_version().split("-")[0], "python": platform.python_version()}
-    main("openvino", versions, OpenVino)
+    able = CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    low = [ours for ours, theirs in (("bf16", "BF16"), ("f16", "FP16")) if theirs in able]
+    main("openvino", versions, OpenVino, precisions=["f32", *low])

@@ -155,7 +155,7 @@ def plain(name: str, value: Any) -> Arrays:
     return {name: np.array(array, dtype, order="C")}
 
 
-def main(name: str, versions: dict[str, str], open_file: Open) -> None:
+def main(name: str, versions: dict[str, str], open_file: Open, **abilities: list[str]) -> None:
     handlers: dict[str, Handler] = {}
 
     def load(request: Message) -> Message:
@@ -184,4 +184,4 @@ def main(name: str, versions: dict[str, str], open_file: Open) -> None:
         "precisions": ["f32"],
         "source": "onnx",
     }
-    serve(hello, handlers)
+    serve(hello | abilities, handlers)

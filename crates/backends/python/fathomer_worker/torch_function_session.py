@@ -24,6 +24,7 @@ from .torch_function import (
     sources_hash,
     tensors_of,
 )
+from .torch_modes import in_precision
 from .torch_session import Stepping
 
 MAX_REASON = 400
@@ -35,9 +36,10 @@ class FunctionSession(Stepping):
         self.job, self.built = job, Built(job)
         compiles = job["options"].get("compile", "off") == "on"
         super().__init__(self.built.model, job["trains"], compiles, self.built.device)
-        self.forward: Any = torch.compile(self.model) if compiles else self.model
+        self.forward = in_precision(job, torch.compile(self.model) if compiles else self.model)
         if self.trains:
-            self.criterion, self.optimizer = self.built.criterion(), self.built.optimiser()
+            self.criterion = in_precision(job, self.built.criterion())
+            self.optimizer = self.built.optimiser()
         self.given = [self.read(file) for file in job["batches"]] or [self.built.example]
         self.overwrites: bool | None = None
         self.batches = itertools.cycle(self.given)

@@ -4,7 +4,7 @@ import importlib.util
 import json
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +14,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from .channel import Message, UnsupportedError
+from .channel import OPTIONS, Message, UnsupportedError
+from .torch_cells import unfuse
+from .torch_modes import autograd, in_precision
 
 LOSS = "compute_loss"
 
@@ -61,6 +63,12 @@ class Program:
             for module in model.modules():
                 if isinstance(module, nn.Conv2d):
                     module.to(memory_format=torch.channels_last)
+        if OPTIONS.get("rnn") == "cells":
+            unfuse(model)
+        if self.job["precision"] != "f32":
+            for entry in self.job["entries"]:
+                method = {"infer": "forward", "train": LOSS}.get(entry, entry)
+                setattr(model, method, in_precision(self.job, getattr(model, method)))
         return model.train(self.trains)
 
     def compile(self, model: nn.Module) -> None:
@@ -71,6 +79,9 @@ class Program:
 
     def optimizer(self, model: nn.Module) -> Any:
         optimizer = self.source.make_optimizer(model)
+        if OPTIONS.get("update") == "plain":
+            for group in optimizer.param_groups:
+                group.update({key: None for key in ("fused", "foreach") if key in group})
         self.set_rates(optimizer, self.job["learning_rates"])
         return optimizer
 
@@ -95,7 +106,7 @@ class Program:
         return partial(self.source.train_step, model, optimizer or self.optimizer(model))
 
     def mode(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.trains else torch.inference_mode()
+        return autograd(self.trains)
 
     def forward(self, model: nn.Module, batch: int) -> tuple[Tensor, ...]:
         """One pass: the loss if the job trains, and then the outputs."""

@@ -4,7 +4,7 @@ import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from . import torch_check
 from .channel import Handler, Message, number, time_steps
 from .torch_check import DONE, save
+from .torch_modes import autograd
 from .torch_program import Program, as_tuple
 
 SLOT_PREFIX = "optimiser."
@@ -44,7 +45,7 @@ class Stepping(ABC):
         return path
 
     def mode(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.trains else torch.inference_mode()
+        return autograd(self.trains)
 
     def force(self) -> None:
         if self.on_gpu:
@@ -73,7 +74,9 @@ class Stepping(ABC):
     def judged(self, reply: Message, result: Any) -> Message:
         peak = torch.cuda.max_memory_allocated() if self.on_gpu else None
         results = [
-            torch.as_tensor(it) for it in tree_leaves(result) if isinstance(it, Tensor | float)
+            torch.as_tensor(it).detach()
+            for it in tree_leaves(result)
+            if isinstance(it, Tensor | float)
         ]
         return reply | {
             "loss": number(float(results[0])) if self.trains else None,
@@ -114,7 +117,7 @@ class Session(Stepping):
             self.model.train(trains)
         self.program.set_rates(self.optimizer, request["learning_rates"])
         self.seed(request["step"])
-        with nullcontext() if trains else torch.inference_mode():
+        with autograd(trains):
             self.force()
             start = time.perf_counter()
             result = function(*inputs)

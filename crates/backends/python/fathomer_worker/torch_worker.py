@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from .channel import Handler, Message, UnsupportedError, serve
+from .channel import OPTIONS, Handler, Message, UnsupportedError, serve
 from .torch_profile import profile
 from .torch_program import Program
 from .torch_session import Session, Stepping
@@ -19,8 +19,6 @@ PROBE_ELEMENTS_A_THREAD = 1 << 16
 
 def load(handlers: dict[str, Handler], request: Message) -> Message:
     job = request["job"]
-    if job["precision"] != "f32":
-        raise UnsupportedError("it computes only in f32")
     settings = use_threads(job["threads"]) | use_device(torch.device(job["device"]))
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = job["cache"]
     start = time.perf_counter()
@@ -29,10 +27,13 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
         session = Session(program := Program(job))
         source = "edited" if "source" in job["options"] else "generated"
         settings |= {"layout": program.layout, "source": source}
+        settings |= {key: OPTIONS.get(key, "fused") for key in ("rnn", "update")}
     else:
         # It imports much that a workload's worker should not hold in memory.
         from .torch_function_session import FunctionSession
 
+        if OPTIONS.get("rnn") == "cells":
+            raise UnsupportedError("rnn=cells is for generated source")
         session = FunctionSession(job)
         is_last = job["options"].get("layout") == "channels_last"
         settings |= {"layout": "channels_last" if is_last else "as written", "source": "the user's"}
@@ -48,13 +49,15 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
     settings |= {
         "compile": "on" if session.compiles else "off",
         "precision": job["precision"],
-        "autograd": "on" if session.trains else "inference_mode",
+        "autograd": "on" if session.trains else OPTIONS.get("autograd", "inference_mode"),
     }
     return {"type": "loaded", "settings": settings, "setup_seconds": setup_seconds}
 
 
 def use_threads(count: int) -> dict[str, str]:
     torch.set_num_threads(count)
+    if OPTIONS.get("denormals") == "keep":
+        return {"threads": str(torch.get_num_threads()), "denormals": "keep"}
     smallest = torch.ones(count * PROBE_ELEMENTS_A_THREAD, dtype=torch.int32).view(torch.float32)
     if (smallest * 2).view(torch.int32).any():
         raise UnsupportedError("PyTorch does not flush denormals on all its threads here")
@@ -72,7 +75,7 @@ def use_device(device: torch.device) -> dict[str, str]:
     if device.type != "cuda" or index >= torch.cuda.device_count():
         raise UnsupportedError(f"PyTorch finds no `{device}` here; use `--device cpu`")
     torch.cuda.set_device(index)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = OPTIONS.get("autotune") != "off"
     torch.backends.cudnn.allow_tf32 = False
     torch.set_float32_matmul_precision("highest")
     gpu = torch.cuda.get_device_properties(index)
@@ -80,7 +83,7 @@ def use_device(device: torch.device) -> dict[str, str]:
         "device": f"cuda:{index}",
         "device_name": gpu.name,
         "device_capacity_bytes": str(gpu.total_memory),
-        "cudnn_autotuner": "on",
+        "cudnn_autotuner": OPTIONS.get("autotune", "on"),
         "tf32": "off",
     }
 
@@ -97,14 +100,14 @@ def hello() -> Message:
         "jobs": ["model", "pytorch"],
         "requests": ["call", "save", "restore", "profile"],
         "devices": devices,
-        "precisions": ["f32"],
+        "precisions": ["f32", "bf16", "f16"],
         "source": "torch",
     }
 
 
 def main() -> None:
     # This sets the calling thread alone. Others inherit it, so it comes before any is started.
-    torch.set_flush_denormal(True)
+    torch.set_flush_denormal(OPTIONS.get("denormals") != "keep")
     handlers: dict[str, Handler] = {}
     handlers["load"] = partial(load, handlers)
     serve(hello(), handlers)

@@ -51,6 +51,10 @@ impl Group {
         watched.map(|()| group)
     }
 
+    pub fn id(&self) -> u32 {
+        self.leader.id()
+    }
+
     pub fn probe(&self) -> super::Probe {
         super::Probe(self.leader.id())
     }

@@ -57,6 +57,15 @@ pub(super) fn field(file: &Path, name: &str) -> Option<u64> {
     })
 }
 
+/// The processor's instruction sets, as text to tell machines apart by.
+pub fn cpu_features() -> String {
+    let all = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    all.lines()
+        .find(|line| line.starts_with("flags") || line.starts_with("Features"))
+        .unwrap_or_default()
+        .to_owned()
+}
+
 /// Whether an NVIDIA GPU can be reached, directly or through WSL.
 pub fn has_gpu() -> bool {
     ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so"].iter().any(|path| Path::new(path).exists())

@@ -20,7 +20,7 @@ use crate::progress::Display;
 pub struct Args {
     /// A workload from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION
     what: String,
-    /// torch or onnx
+    /// torch, jax, keras, burn, candle or onnx
     #[arg(long, value_name = "BACKEND")]
     to: Format,
     /// The folder to write into
@@ -29,7 +29,7 @@ pub struct Args {
     /// Replace files that are already there and differ
     #[arg(long)]
     force: bool,
-    /// The batch that a model of your own is fixed at [default: its own]
+    /// The samples that the export tries itself on; a model of your own is fixed at it [default: at most 8; its own]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     batch: Option<u32>,
     /// A workload's weights: a safetensors file, a checkpoint or hf:OWNER/NAME [default: drawn from the seed]
@@ -71,6 +71,7 @@ impl Args {
         let mut paths = Vec::new();
         for name in names {
             let path = self.out.join(name);
+            path.parent().map_or(Ok(()), fs::create_dir_all).map_err(unwritable)?;
             fs::rename(draft.path().join(name), &path).map_err(unwritable)?;
             paths.push(path.to_string_lossy().into_owned());
         }

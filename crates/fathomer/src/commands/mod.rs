@@ -1,6 +1,7 @@
 //! One module a command: its arguments, and the call that answers them.
 
 pub mod backends;
+pub mod check;
 pub mod compare;
 pub mod data;
 pub mod export;

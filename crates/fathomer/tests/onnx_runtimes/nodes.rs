@@ -80,7 +80,8 @@ impl Converted {
 
     fn write_project(&self, project: &Path, inputs: &Tensors) {
         fs::create_dir_all(project).unwrap();
-        let source = fathomer_rosetta::export(&self.model, Framework::Torch).unwrap().source;
+        let source =
+            fathomer_rosetta::export(&self.model, Framework::Torch).unwrap().sources.remove(0);
         fs::write(project.join(source.name), source.text).unwrap();
         save(&project.join(WEIGHTS_FILE), &self.weights).unwrap();
         let taken = self.model.inputs(self.model.entry(INFER).unwrap()).into_iter().enumerate();

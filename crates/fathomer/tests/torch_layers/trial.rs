@@ -58,7 +58,7 @@ impl Trial {
             let wave = |state: &fathomer_model::State| wave(state.shape.clone(), step);
             trained.map(|state| (state.name.clone(), wave(state))).collect()
         });
-        let source = export(model, Framework::Torch).unwrap().source;
+        let source = export(model, Framework::Torch).unwrap().sources.remove(0);
         // Not the recipe's rates, which the source has as its defaults.
         let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
         let rates = groups.map(|group| (group.name.clone(), group.learning_rate / 2.0));
@@ -70,6 +70,7 @@ impl Trial {
             entry: entry.name.clone(),
             model_format: fathomer_model::FORMAT,
             outputs,
+            channels_last: Vec::new(),
             entries: callable.map(|entry| (entry.name.clone(), signature(model, entry))).collect(),
 
             weights: save("weights".to_owned(), model.initial_weights(1)),

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use fathomer_backends::Fault;
 use fathomer_backends::protocol::{self, Job, ModelJob, Setup, Signature};
+use fathomer_backends::{Contender, Fault};
 use fathomer_model::{Dims, Entry, Model, ModelError, RandomKind};
 use fathomer_onnx::{Storage, Variant};
 use fathomer_results::{Mode, ModelInfo, SourceFile};
-use fathomer_rosetta::{Framework, WEIGHTS_FILE};
+use fathomer_rosetta::WEIGHTS_FILE;
 use fathomer_tensor::{Tensor, Tensors};
 use sha2::{Digest, Sha256};
 
 use super::{Case, CaseError, entry_name, save, unsupported};
 use crate::export::onnx_name;
+use crate::source::{self, Source};
 
 /// As a worker's hello asks for it.
 pub(super) const ONNX: &str = "onnx";
@@ -41,6 +42,7 @@ pub(crate) fn model_info(model: &Model, mode: Mode, dims: &Dims) -> Result<Model
         parameters: model.parameter_count() as u64,
         flops_per_step,
         bytes_per_step,
+        stages: super::diagram::stages(model, dims),
         ..ModelInfo::default()
     })
 }
@@ -68,6 +70,7 @@ impl Definition {
             weights: save(case.scratch().join(WEIGHTS_FILE), &weights)?,
             learning_rates: groups.map(|group| (group.name.clone(), group.learning_rate)).collect(),
             random_layers: random_layers(&model, &entry),
+            channels_last: Vec::new(),
             entries: callable.map(|entry| (entry.name.clone(), signature(&model, entry))).collect(),
             setup: Setup { inputs, ..case.setup.clone() },
         };
@@ -75,40 +78,33 @@ impl Definition {
         Ok(Self { hash: format!("{:x}", Sha256::digest(&json)), model, entry, dims, weights, job })
     }
 
-    /// For a worker that runs a framework's source, or none. Also gives that source, if it is text.
+    /// For a worker that runs a framework's source, or none. Also gives what a record keeps of that source.
     pub(super) fn job(
         &self,
         framework: Option<&str>,
-        edited: Option<&str>,
-    ) -> Result<(Job, Option<SourceFile>), Fault> {
-        let text = framework
-            .filter(|&name| name != ONNX)
-            .map(|name| self.source(name, edited))
-            .transpose()?;
-        let source = match &text {
-            Some(text) => Some(self.write(text).map_err(unwritable)?),
-            None => framework.map(|_| self.write_onnx()).transpose()?,
+        contender: &Contender,
+    ) -> Result<(Job, Vec<SourceFile>), Fault> {
+        let Some(framework) = framework.filter(|&name| name != ONNX) else {
+            let source = framework.map(|_| self.write_onnx()).transpose()?;
+            return Ok((Job::Model(ModelJob { source, ..self.job.clone() }), Vec::new()));
         };
-        Ok((Job::Model(ModelJob { source, ..self.job.clone() }), text))
+        let Source { files, shown, channels_last } =
+            Source::new(&self.model, framework.parse().map_err(unsupported)?, contender)
+                .map_err(unsupported)?;
+        let source = Some(self.write(&files).map_err(unwritable)?);
+        Ok((Job::Model(ModelJob { source, channels_last, ..self.job.clone() }), shown))
     }
 
-    fn source(&self, framework: &str, edited: Option<&str>) -> Result<SourceFile, Fault> {
-        let framework: Framework = framework.parse().map_err(unsupported)?;
-        let export = fathomer_rosetta::export(&self.model, framework).map_err(unsupported)?;
-        Ok(SourceFile {
-            name: export.source.name,
-            text: edited.map_or(export.source.text, str::to_owned),
-        })
-    }
-
-    /// Each text has a folder of its own, so that no cached bytecode can stand in for another.
-    fn write(&self, source: &SourceFile) -> std::io::Result<PathBuf> {
-        let folder =
-            self.job.model.with_file_name(format!("source-{:x}", Sha256::digest(&source.text)));
-        let path = folder.join(&source.name);
+    /// Each text has a folder of its own, so that no cached bytecode can stand in for another. The model is written last.
+    fn write(&self, files: &[SourceFile]) -> std::io::Result<PathBuf> {
+        let texts = Vec::from_iter(files.iter().map(|file| file.text.as_str())).join("\0");
+        let folder = self.job.model.with_file_name(format!("source-{:x}", Sha256::digest(texts)));
+        let path = folder.join(&files[0].name);
         if !path.exists() {
-            std::fs::create_dir_all(&folder)?;
-            std::fs::write(&path, &source.text)?;
+            files
+                .iter()
+                .rev()
+                .try_for_each(|file| source::write(&folder, &file.name, file.text.as_bytes()))?;
         }
         Ok(path)
     }

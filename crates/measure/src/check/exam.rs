@@ -17,6 +17,8 @@ use super::{draws, optimiser};
 
 /// No tolerance is tighter than this.
 pub(super) const FLOOR: f64 = 1e-4;
+/// In a low precision, nor than so many of its roundings.
+const LEAST_ROUNDINGS: f64 = 16.0;
 /// A tolerance is this many times the worst that a nudge did.
 pub(super) const MARGIN: f64 = 4.0;
 /// A ReLU that flips is a rare jump that nudges can miss. But it belongs to one set of weights,
@@ -24,6 +26,10 @@ pub(super) const MARGIN: f64 = 4.0;
 const TRIALS: usize = 3;
 
 const TIMED_STEP: &str = "timed step";
+
+pub(super) fn floor(rounding: f32) -> f64 {
+    FLOOR.max(LEAST_ROUNDINGS * f64::from(rounding))
+}
 
 pub(super) struct Exam<'a, S> {
     paper: Paper<'a>,
@@ -162,14 +168,15 @@ impl<'a, S: Subject> Exam<'a, S> {
             [&*expected, &actual].map(|tensors| Answer { tensors, start: &trial.weights });
         let differences = differences(&trial.quantities, expected, actual);
         // Calibration only ever widens a tolerance, so agreement within the floor needs none.
-        let noise = match differences.iter().flatten().all(|difference| difference.error <= FLOOR) {
+        let floor = floor(self.paper.rounding);
+        let noise = match differences.iter().flatten().all(|difference| difference.error <= floor) {
             true => vec![0.0; differences.len()],
             false => self.reference.noise(trial)?,
         };
         let each = trial.quantities.iter().zip(differences).zip(noise);
         let judged = each.map(|((quantity, difference), noise)| {
             let adrift = quantity.kind == Kind::SteppedWeight && adrift.contains(&quantity.name);
-            let tolerance = if adrift { f64::INFINITY } else { FLOOR.max(MARGIN * noise) };
+            let tolerance = if adrift { f64::INFINITY } else { floor.max(MARGIN * noise) };
             (judge(trial.stage, quantity, &difference, tolerance), difference.err())
         });
         Ok(judged.unzip())
@@ -208,7 +215,7 @@ impl<'a, S: Subject> Exam<'a, S> {
             match matching(Some(actual), expected) {
                 Ok(actual) => {
                     let error = Sums::of_values(&values(expected), &values(actual)).distance(0.0);
-                    topic.judge(error, FLOOR, || {
+                    topic.judge(error, floor(self.paper.rounding), || {
                         format!("the layer `{path}` differs by {error:.1e}")
                     })
                 }

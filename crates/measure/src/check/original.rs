@@ -8,9 +8,9 @@ use fathomer_results::{Check, Mode};
 use fathomer_tensor::{Tensor, Tensors};
 
 use super::compare::{Answer, Difference, Flaw, Kind, Quantity, differences, matching};
-use super::exam::{FLOOR, MARGIN, judge};
+use super::exam::{self, FLOOR, MARGIN, judge};
 use super::finding::note;
-use super::paper::{STEPS, Stage};
+use super::paper::{STEPS, Stage, rounding};
 use super::reference::blame;
 use super::subject::{Process, Question, Subject, loss_key};
 use crate::Case;
@@ -141,11 +141,18 @@ impl Expected<'_> {
 }
 
 fn floor(quantity: &Quantity, case: &Case) -> f64 {
-    match quantity.kind {
+    let in_f32 = match quantity.kind {
         _ if case.quantises => QUANTISED_FLOOR,
         Kind::SteppedWeight => WEIGHT_FLOOR,
         Kind::Loss if quantity.key != loss_key(1) => LATER_LOSS_FLOOR,
         _ => FLOOR,
+    };
+    let least = exam::floor(rounding(&case.task.precision));
+    // A low precision flips ReLUs by the thousand, so no tolerance on the weights would mean much.
+    if least > FLOOR && quantity.kind == Kind::SteppedWeight {
+        f64::INFINITY
+    } else {
+        in_f32.max(least)
     }
 }
 
@@ -160,7 +167,7 @@ impl<'a> OriginalChecker<'a> {
         if self.case.draws
             && !(self.own.is_function()
                 && contender.name() == "torch"
-                && contender.edited_source().is_none())
+                && contender.edited().is_none())
         {
             self.warning = Some(
                 "it draws random numbers, so the outputs of different runtimes cannot be compared"

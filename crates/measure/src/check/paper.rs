@@ -11,6 +11,7 @@ use rand_distr::StandardNormal;
 
 use super::compare::{Kind, Quantity};
 use super::subject::{Question, loss_key};
+use crate::{Case, Definition};
 
 /// Losses drift apart after a few steps even between correct runs.
 pub(super) const STEPS: usize = 3;
@@ -46,9 +47,32 @@ pub(super) struct Paper<'a> {
     pub dims: &'a Dims,
     pub weights: &'a Tensors,
     pub seed: u64,
+    /// See [`rounding`].
+    pub rounding: f32,
+}
+
+/// A nudge of this size moves gradients by about as much as another correct implementation does.
+pub(super) fn rounding(precision: &str) -> f32 {
+    match precision {
+        "bf16" => 1.0 / 256.0,
+        "f16" => 1.0 / 2048.0,
+        _ => 1e-6,
+    }
 }
 
 impl<'a> Paper<'a> {
+    pub fn of(case: &'a Case) -> Result<Self, Fault> {
+        let Definition { model, entry, dims, weights, .. } = case.definition()?;
+        Ok(Self {
+            model,
+            entry,
+            dims,
+            weights,
+            seed: case.task.seed,
+            rounding: rounding(&case.task.precision),
+        })
+    }
+
     pub fn random(&self, purpose: Purpose, index: usize) -> ChaCha8Rng {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         // The initial weights come from the same seed, on the streams below 2³².
@@ -141,7 +165,7 @@ impl<'a> Paper<'a> {
     }
 
     /// In the order of computing, so that the first to differ is the nearest to the fault.
-    fn quantities(&self, stage: Stage) -> Vec<Quantity> {
+    pub fn quantities(&self, stage: Stage) -> Vec<Quantity> {
         let named = |kind, prefix: &str, name: &str| Quantity {
             kind,
             name: name.to_owned(),

@@ -12,8 +12,6 @@ use super::optimiser;
 use super::paper::{Paper, Purpose, Stage, Trial};
 use super::subject::{Question, Subject};
 
-/// Moves gradients by about as much as another correct implementation does.
-const NUDGE: f32 = 1e-6;
 /// The least share of a gradient's noise that is taken to lie along the gradient.
 const LEAST_SCALE_NOISE: f64 = 0.125;
 
@@ -107,7 +105,9 @@ fn measure_noise(
         Stage::Steps => 1,
     };
     // Of two opposite nudges, one flips a ReLU that sits on its edge.
-    for (pair, size) in (0..pairs).flat_map(|pair| [(pair, NUDGE), (pair, -NUDGE)]) {
+    for (pair, size) in
+        (0..pairs).flat_map(|pair| [(pair, paper.rounding), (pair, -paper.rounding)])
+    {
         let start = &paper.nudged(&trial.weights, size, paper.random(Purpose::Nudge, pair));
         let tensors = &subject.answer(trial.question_from(Some(start)))?;
         let moved = differences(&trial.quantities, expected, Answer { tensors, start });

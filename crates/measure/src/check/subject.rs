@@ -52,7 +52,19 @@ impl<'a> Process<'a> {
     }
 
     pub fn contender(case: &'a Case, contender: &'a Contender) -> Result<Self, Fault> {
-        Ok(Self { case, contender, worker: Some(case.start(contender)?.worker) })
+        Self::reusing(case, contender, None)
+    }
+
+    pub fn reusing(
+        case: &'a Case,
+        contender: &'a Contender,
+        used: Option<Worker>,
+    ) -> Result<Self, Fault> {
+        Ok(Self { case, contender, worker: Some(case.start_in(contender, used)?.worker) })
+    }
+
+    pub fn into_worker(self) -> Option<Worker> {
+        self.worker
     }
 }
 

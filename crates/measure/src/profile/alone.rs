@@ -24,7 +24,12 @@ pub(super) fn time(
         (case.definition()?, BTreeMap::<Site, Work>::new());
     let (mut known, mut refused) = (HashMap::new(), Vec::new());
     let learning = model.learning(entry);
-    for (id, calls) in model.calls(entry, dims).map_err(Fault::failed)? {
+    let all = model.calls(entry, dims).map_err(Fault::failed)?;
+    let each = all.iter().flat_map(|&(id, _)| {
+        [false, learning[id.0]].map(|trains| model.layer_alone(id, dims, trains))
+    });
+    crate::source::build_ahead(contender, &Vec::from_iter(each.flatten()));
+    for (id, calls) in all {
         let node = model.node(id);
         let mut milliseconds = |trains: bool| {
             let alone = model.layer_alone(id, dims, trains).map_err(Fault::failed)?;

@@ -26,7 +26,7 @@ pub(super) enum Feed {
 }
 
 impl Feed {
-    /// The batches of these steps, made ahead on threads.
+    /// The batches of these steps, made ahead on threads; with none, each as it is wanted.
     pub fn stored(
         dataset: Arc<Dataset>,
         task: &Task,
@@ -37,12 +37,17 @@ impl Feed {
         let (size, seed, folder) = (task.batch, task.seed, folder.to_owned());
         // A thread is at most two batches ahead of the one in use.
         let files = 3 * threads as u64 + 1;
-        Self::Stored(Box::new(prefetch(steps, threads, move |step| {
+        let make = move |step| {
             let path = folder.join(format!("batch-{}.safetensors", step % files));
             let batch = dataset.batch(size, Shapes::Bucketed, seed, step)?;
             fathomer_tensor::save(&path, &batch).map_err(CaseError::files)?;
             Ok(path)
-        })))
+        };
+        Self::Stored(if threads == 0 {
+            Box::new(steps.map(make))
+        } else {
+            Box::new(prefetch(steps, threads, make))
+        })
     }
 
     /// `done` is the share of training before this step.

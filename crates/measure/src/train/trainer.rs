@@ -194,7 +194,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
                 data.dataset(task.seed),
                 task,
                 steps,
-                threads,
+                if self.session.caller.prefetches { threads } else { 0 },
                 self.session.caller.folder(),
             ));
         };

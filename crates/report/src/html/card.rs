@@ -102,7 +102,7 @@ fn run(contest: &Contest, layout: &Layout) -> Markup {
 fn profiles(contest: &Contest) -> Markup {
     let gap = profile::gap(contest);
     html! {
-        @for section in gap.iter().chain(&profile::projection(contest)) { (sections::part(section)) }
+        @for section in gap.iter().chain(&profile::layer_gap(contest, PROFILE_ROWS)).chain(&profile::projection(contest)) { (sections::part(section)) }
         @for entry in &contest.entries {
             @if let Some(sentence) = profile::sentence(entry) {
                 details.profile open[gap.is_none()] {
@@ -204,6 +204,6 @@ fn standing(entry: &Entry) -> Markup {
     html! {
         td { (entry.memory()) } td { (entry.ratio()) }
         td { (or_none(entry.speedup.as_ref().map(findings::interval))) }
-        td.words { (outcome_badge(entry)) } td.words { (entry.check()) }
+        td.words { (outcome_badge(entry)) } td.words { (entry.check()) @if let Some(error) = entry.low_precision_error() { ", error " (error) } }
     }
 }

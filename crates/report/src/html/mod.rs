@@ -9,6 +9,7 @@ mod figures;
 mod layout;
 mod overview;
 mod quality;
+mod rosetta;
 mod samples;
 mod sections;
 
@@ -22,7 +23,7 @@ use self::layout::{Layout, MachineGroup};
 use crate::contest::{Contest, machine_outline};
 use crate::findings::{GENERATED_DATA_MEANING, SELF_CHECKED_MEANING, SELF_REPORTED_MEANING};
 use crate::study::Findings;
-use crate::{advice, leaderboard, printable, printable_lines, profile, roofline, seeds, units};
+use crate::{advice, leaderboard, printable, profile, roofline, seeds, units};
 
 const MOST_BOARDS: usize = 30;
 
@@ -74,7 +75,7 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                         @if layout.machines.len() > 1 { (machine_heading(group)) }
                         (card::all(group, &layout))
                     }
-                    (sources(&layout))
+                    (rosetta::all(&layout))
                     (method())
                 }
             }
@@ -169,24 +170,6 @@ fn skipped_files(skipped: &[Skipped]) -> Markup {
             details.notice open[skipped.len() <= 5] {
                 summary { (units::counted(skipped.len(), "file")) " could not be used" }
                 ul { @for file in skipped { li { (printable(&file.to_string())) } } }
-            }
-        }
-    }
-}
-
-fn sources(layout: &Layout) -> Markup {
-    html! {
-        @if !layout.sources.is_empty() {
-            h2 { "The code that ran" }
-            @for (index, (record, file)) in layout.sources.iter().enumerate() {
-                details.source {
-                    summary {
-                        b { (printable(&record.task.workload)) } " for " (printable(&record.backend))
-                        " · " (printable(&file.name))
-                    }
-                    // Following a link to something inside a `details` opens it.
-                    pre id={ "source-" (index) } { (printable_lines(&file.text)) }
-                }
             }
         }
     }

@@ -31,7 +31,7 @@ fn body(section: &Section) -> Markup {
     }
 }
 
-fn table(grid: &Grid) -> Markup {
+pub fn table(grid: &Grid) -> Markup {
     let is_filled = |&column: &usize| grid.rows.iter().any(|row| !row[column].is_empty());
     let columns: Vec<_> = (0..grid.headings.len()).filter(is_filled).collect();
     let shade = |row: usize, column: usize| {

@@ -162,6 +162,11 @@ pub(super) fn table<'a>(
     });
     table
         .column("check", Align::Left, entries().map(|entry| entry.check().to_owned()))
+        .column(
+            "error",
+            Align::Right,
+            entries().map(|entry| entry.low_precision_error().unwrap_or_default()),
+        )
         .column("speed-up", Align::Right, ratios)
         .styled_column("result", Align::Left, entries().map(|e| (outcome(e), outcome_style(e))))
         .dispensable(&[

@@ -132,7 +132,12 @@ pub fn analyses(records: &[Record], top: usize, terminal: &Terminal) -> String {
             );
         }
         all.extend(profile::projection(contest).map(|it| retitled(it, "")));
-        all.extend(profile::gap(contest).map(|it| retitled(it, "")));
+        all.extend(
+            profile::gap(contest)
+                .into_iter()
+                .chain(profile::layer_gap(contest, top))
+                .map(|it| retitled(it, "")),
+        );
     }
     all.extend(profile::together(&contests).into_iter().chain(roofline::rooflines(&contests)));
     let mut text: String =

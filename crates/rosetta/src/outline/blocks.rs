@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fathomer_model::{Layer, Model, Node, NodeId};
 
-use super::{Flow, Method};
+use super::{Flow, Method, Style, draws};
 use crate::ExportError;
 
 pub type BlockId = usize;
@@ -42,7 +42,7 @@ pub enum Member {
 type Tree = (Vec<Block>, Vec<Option<BlockId>>);
 
 /// The blocks, and the block of each node.
-pub fn tree(model: &Model, flow: &Flow) -> Result<Tree, ExportError> {
+pub fn tree(model: &Model, flow: &Flow, style: Style) -> Result<Tree, ExportError> {
     let owned: BTreeSet<NodeId> = model.nodes.iter().flat_map(|n| owned_state(model, n)).collect();
     let mut blocks = vec![Block::default()];
     let mut members: Vec<Vec<(String, Member)>> = vec![Vec::new()];
@@ -50,7 +50,7 @@ pub fn tree(model: &Model, flow: &Flow) -> Result<Tree, ExportError> {
     let mut homes = vec![None; model.nodes.len()];
     for (index, node) in model.nodes.iter().enumerate() {
         let id = NodeId(index);
-        let member = member(model, flow, id).filter(|_| !owned.contains(&id));
+        let member = member(model, flow, id, style).filter(|_| !owned.contains(&id));
         if member.is_none() && !flow.is_step(id) && !flow.is_stored(id) {
             continue;
         }
@@ -79,7 +79,7 @@ pub fn tree(model: &Model, flow: &Flow) -> Result<Tree, ExportError> {
     Ok((blocks, homes))
 }
 
-fn member(model: &Model, flow: &Flow, id: NodeId) -> Option<(String, Member)> {
+fn member(model: &Model, flow: &Flow, id: NodeId, style: Style) -> Option<(String, Member)> {
     let node = model.node(id);
     match (&node.layer, &node.name) {
         (Layer::State(state), _) => {
@@ -87,7 +87,11 @@ fn member(model: &Model, flow: &Flow, id: NodeId) -> Option<(String, Member)> {
             let local = name.strip_prefix(&format!("{}.", node.path())).unwrap_or(name);
             Some((local.to_owned(), Member::State(id)))
         }
-        (Layer::NormalLike | Layer::StochasticDepth { .. } | Layer::Attention { .. }, _) => None,
+        (Layer::NormalLike | Layer::StochasticDepth { .. } | Layer::Attention { .. }, _)
+            if !(style.has_generators && draws(&node.layer)) =>
+        {
+            None
+        }
         _ if node.repeats.is_some() => None,
         (_, Some(name)) => Some((name.clone(), Member::Layer(id))),
         (_, None) if flow.is_stored(id) => {

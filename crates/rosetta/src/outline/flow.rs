@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fathomer_model::{Dim, Entry, Layer, Model, Node, NodeId, Value};
 
+use super::{Reshapes, Style};
 use crate::ExportError;
 use crate::reshaping::{Reshaping, inferred_axis};
 
@@ -48,7 +49,7 @@ pub fn roots(entry: &Entry) -> impl Iterator<Item = Value> {
 }
 
 impl Flow {
-    pub fn of(model: &Model) -> Result<Self, ExportError> {
+    pub fn of(model: &Model, style: Style) -> Result<Self, ExportError> {
         let mut flow = Self {
             origins: Vec::new(),
             entries: vec![Vec::new(); model.nodes.len()],
@@ -61,7 +62,7 @@ impl Flow {
             model.nodes_of(entry).into_iter().for_each(|id| flow.entries[id.0].push(index));
         }
         for (index, node) in model.nodes.iter().enumerate() {
-            flow.origins.push(flow.classify(node));
+            flow.origins.push(flow.classify(node, style));
             if let Some(region) = node.layer.region() {
                 let inside = region.arguments.iter().map(|value| &value.node).chain(&region.nodes);
                 flow.owners.extend(inside.map(|&id| (id, NodeId(index))));
@@ -70,7 +71,7 @@ impl Flow {
         let live: Vec<NodeId> =
             (0..model.nodes.len()).map(NodeId).filter(|&id| flow.is_live(id)).collect();
         for &id in &live {
-            for symbol in symbols_to_read(model, model.node(id)) {
+            for symbol in symbols_to_read(model, model.node(id), style.reshapes) {
                 let cause = format!("no tensor at hand has an axis of size `{symbol}`");
                 let witness = flow.find_witness(model, id, symbol);
                 let witness = witness.ok_or_else(|| ExportError::at(model, id, cause))?;
@@ -151,14 +152,16 @@ impl Flow {
         self.readers.get(&value).map_or(&[], Vec::as_slice)
     }
 
-    fn classify(&self, node: &Node) -> Origin {
+    fn classify(&self, node: &Node, style: Style) -> Origin {
         let is_fixed = node.outputs.iter().flat_map(|ty| &ty.shape).all(|d| d.fixed().is_some());
         let of_constants = node.inputs.iter().all(|v| self.origin(v.node) == Origin::Constant);
         match node.layer {
             Layer::Input(_) | Layer::Argument => Origin::Given,
             Layer::State(_) => Origin::State,
             Layer::Scan(_) => Origin::Computed,
-            _ if is_fixed && of_constants && node.name.is_none() => Origin::Constant,
+            _ if style.stores_constants && is_fixed && of_constants && node.name.is_none() => {
+                Origin::Constant
+            }
             _ => Origin::Computed,
         }
     }
@@ -195,15 +198,19 @@ impl Flow {
     }
 }
 
-fn symbols_to_read<'m>(model: &Model, node: &'m Node) -> BTreeSet<&'m String> {
+fn symbols_to_read<'m>(model: &Model, node: &'m Node, reshapes: Reshapes) -> BTreeSet<&'m String> {
     let shape = &node.outputs[0].shape;
     let inferred = match node.layer {
         Layer::Fill(_) | Layer::Range | Layer::Expand(_) => None,
-        Layer::Reshape(_)
-            if Reshaping::between(&model.type_of(node.inputs[0]).shape, shape)
-                == Reshaping::General =>
-        {
-            inferred_axis(shape)
+        Layer::Reshape(_) => {
+            match (Reshaping::between(&model.type_of(node.inputs[0]).shape, shape), reshapes) {
+                (Reshaping::General | Reshaping::Unflatten { .. }, Reshapes::All) => None,
+                (Reshaping::General, _)
+                | (Reshaping::Flatten { .. } | Reshaping::Unflatten { .. }, Reshapes::AllButOne) => {
+                    inferred_axis(shape)
+                }
+                _ => return BTreeSet::new(),
+            }
         }
         _ => return BTreeSet::new(),
     };

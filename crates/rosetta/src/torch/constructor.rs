@@ -1,21 +1,17 @@
 //! `__init__`: layers, parameters, their first values, and constants.
 
-use fathomer_model::{Init, NodeId, State, StateId, Value};
+use fathomer_model::{Init, NodeId, State, Value};
 
 use super::Program;
-use super::attributes::{Segment, follow};
-use super::method::Writer;
+use super::Writer;
 use super::preparation::{freeze, initialise};
 use crate::ExportError;
+use crate::code::*;
 use crate::outline::{BlockId, Member, Origin, first_output};
-use crate::python::*;
+use crate::program::{Segment, follow};
 
 impl Program<'_> {
-    pub(super) fn constructor(
-        &self,
-        block: BlockId,
-        instances: &[Option<Instance>],
-    ) -> Result<Function, ExportError> {
+    pub(super) fn constructor(&self, block: BlockId) -> Result<Function, ExportError> {
         let mut writer = Writer::new(self, block, Function::new("__init__", "None"));
         let fields = &self.outline.blocks[block].fields;
         let mut layers = Vec::new();
@@ -28,8 +24,8 @@ impl Program<'_> {
             for &member in &field.members {
                 match member {
                     Member::Block(inner) => {
-                        made.extend(instances[inner].as_ref().map(Instance::construction));
-                        if self.frozen.contains(&inner) && !self.frozen.contains(&block) {
+                        made.push(self.instance(inner).construction(None));
+                        if self.own.frozen.contains(&inner) && !self.own.frozen.contains(&block) {
                             preparations.push(freeze(writer.member(member)));
                         }
                     }
@@ -59,10 +55,6 @@ impl Program<'_> {
         Ok(writer.function)
     }
 
-    pub(super) fn state_of(&self, value: Value) -> Option<(StateId, &State)> {
-        self.model.state_of(value).map(|id| (id, &self.model.state[id.0]))
-    }
-
     /// The statement that makes it, and those that give it its first value.
     fn free_state(
         &self,
@@ -89,7 +81,7 @@ impl Program<'_> {
         let made = if state.role.is_buffer() {
             Statement::run(register(path, [value]))
         } else {
-            let learns = self.learns(state_id) || self.frozen.contains(&block);
+            let learns = self.learns(state_id) || self.own.frozen.contains(&block);
             let learns = optional("requires_grad", text(boolean(learns)), "True");
             Statement::assign(attribute.clone(), call("nn.Parameter", [value, learns]))
         };

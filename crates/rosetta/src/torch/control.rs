@@ -4,10 +4,10 @@ use fathomer_model::{Layer, NodeId, Region, Scan, Value};
 
 use super::Program;
 use super::layers::dim;
-use super::method::{Writer, literal};
+use super::{Writer, literal};
 use crate::ExportError;
+use crate::code::*;
 use crate::outline::{Step, first_output};
-use crate::python::*;
 
 /// An output of a loop, by its index, and the list that gathers its steps.
 type Stack = (usize, Expr);
@@ -147,11 +147,11 @@ impl Writer<'_> {
 
     /// True within each row's length.
     fn mask(&mut self, sequence: Value, lengths: Value) -> Expr {
-        if let Some(mask) = self.masks.get(&[lengths, sequence]) {
+        if let Some(mask) = self.notes.masks.get(&[lengths, sequence]) {
             return mask.clone();
         }
         let (positions, mask) = (self.function.local(["positions"]), self.function.kept("mask"));
-        self.masks.insert([lengths, sequence], mask.clone());
+        self.notes.masks.insert([lengths, sequence], mask.clone());
         let (length, lengths) = (self.value(sequence).dot("shape").item(1), self.value(lengths));
         let device = keyword("device", lengths.clone().dot("device"));
         self.push(Statement::assign(positions.clone(), call("torch.arange", [length, device])));

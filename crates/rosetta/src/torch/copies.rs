@@ -2,10 +2,10 @@
 
 use fathomer_model::{Layer, NodeId, StateId, Value};
 
-use super::attributes::{Segment, follow};
-use super::method::Writer;
+use super::Writer;
+use crate::code::*;
 use crate::outline::{ROOT, first_output};
-use crate::python::*;
+use crate::program::{Segment, follow};
 
 impl Writer<'_> {
     pub fn assign_state(&mut self, assignments: &[(StateId, Value)]) {

@@ -5,11 +5,11 @@
 use fathomer_model::{Binary, Layer, Node, NodeId, Value};
 
 use super::Program;
-use super::attributes::follow;
+use super::Writer;
 use super::layers::dim;
-use super::method::Writer;
+use crate::code::*;
 use crate::outline::{Field, Member, first_output};
-use crate::python::*;
+use crate::program::follow;
 
 impl Program<'_> {
     /// The layers of a list, if each feeds only the next, as in `nn.Sequential`.
@@ -51,7 +51,7 @@ impl Writer<'_> {
 
     /// The node that made a value, if this function wrote it for `reader` alone.
     fn sole_source(&self, value: Value, reader: NodeId) -> Option<&Node> {
-        let is_sole = self.written.contains(&value.node)
+        let is_sole = self.notes.written.contains(&value.node)
             && self.program.outline.flow.is_consumed_by(value, reader);
         is_sole.then(|| self.program.model.node(value.node))
     }
@@ -62,7 +62,7 @@ impl Writer<'_> {
         let layers = self.program.chain(field)?;
         let list = &self.program.attributes.member(Member::Layer(id))[..1];
         let input = || self.value(self.program.model.node(layers[0]).inputs[0]);
-        let is_here = layers.iter().all(|layer| self.written.contains(layer));
+        let is_here = layers.iter().all(|layer| self.notes.written.contains(layer));
         is_here.then(|| follow(text("self"), list).call([input()]))
     }
 

@@ -3,18 +3,19 @@
 use fathomer_model::{Binary, DType, Layer, LocalResponse, NodeId, Reduction, Unary, Window};
 
 use super::dtype;
-use super::method::{Writer, literal};
-use super::modules::{padding_row, pair};
+use super::modules::padding_row;
+use super::{Writer, literal};
 use crate::ExportError;
+use crate::code::*;
 use crate::names::snake_case;
 use crate::outline::{Member, Step, first_output};
-use crate::python::*;
+use crate::program::is_heavy;
 use crate::reshaping::exchanged_axes;
 
 impl Writer<'_> {
     /// `inside` are the steps of the node's region.
     pub fn node(&mut self, id: NodeId, inside: &[Step]) -> Result<(), ExportError> {
-        self.written.insert(id);
+        self.notes.written.insert(id);
         if self.fuse(id) {
             return Ok(());
         }
@@ -126,14 +127,12 @@ impl Writer<'_> {
                 None if order.is_sorted() => x(),
                 None => x().method("permute", order.iter().map(text)),
             },
-            &Layer::Slice { axis, start, end, step } => {
-                let is_to_end = model.type_of(node.inputs[0]).shape[axis] == end.into();
-                let shown =
-                    |bound: usize, implied| if implied { String::new() } else { bound.to_string() };
-                let step = if step == 1 { String::new() } else { format!(":{step}") };
-                let range = format!("{}:{}{step}", shown(start, start == 0), shown(end, is_to_end));
-                x().index(vec![text(":"); axis].into_iter().chain([text(range)]))
-            }
+            &Layer::Slice { axis, start, end, step } => x().slice(
+                axis,
+                start,
+                Some(end).filter(|&end| model.type_of(node.inputs[0]).shape[axis] != end.into()),
+                step,
+            ),
             Layer::Expand(shape) => {
                 let sizes = shape.iter().zip(&model.type_of(node.inputs[0]).shape);
                 x().method(
@@ -161,15 +160,10 @@ impl Writer<'_> {
         };
         let target = self.target(id);
         self.note_call(Member::Layer(node.repeats.unwrap_or(id)), target.clone());
-        self.push(match node.layer {
-            Layer::Linear
-            | Layer::Conv2d(_)
-            | Layer::MaxPool2d(_)
-            | Layer::ConvTranspose2d(_)
-            | Layer::AvgPool2d(_)
-            | Layer::LocalResponseNorm(_)
-            | Layer::Embedding { .. } => Statement::layer(target, value),
-            _ => Statement::assign(target, value),
+        self.push(if is_heavy(&node.layer) {
+            Statement::layer(target, value)
+        } else {
+            Statement::assign(target, value)
         });
         Ok(())
     }
@@ -255,22 +249,14 @@ fn unary(op: Unary, x: Expr, in_place: bool) -> Expr {
 }
 
 fn binary(op: Binary, result: DType, [a, b]: [Expr; 2]) -> Expr {
-    let operator = match op {
-        Binary::Add => "+",
-        Binary::Subtract => "-",
-        Binary::Multiply => "*",
+    match op {
         Binary::Divide if result == DType::I64 => {
-            return call("torch.div", [a, b, keyword("rounding_mode", string("trunc"))]);
+            call("torch.div", [a, b, keyword("rounding_mode", string("trunc"))])
         }
-        Binary::Divide => "/",
-        Binary::Power => return call("torch.pow", [a, b]),
-        Binary::Equal if a == b => return prefix("~", a.method("isnan", [])),
-        Binary::Equal if a.is_number() => return b.infix("==", a),
-        Binary::Greater if a.is_number() => return b.infix("<", a),
-        Binary::Equal => "==",
-        Binary::Greater => ">",
-    };
-    a.infix(operator, b)
+        Binary::Power => call("torch.pow", [a, b]),
+        Binary::Equal if a == b => prefix("~", a.method("isnan", [])),
+        _ => a.operation(op, b),
+    }
 }
 
 fn reduction_name(reduction: Reduction) -> &'static str {

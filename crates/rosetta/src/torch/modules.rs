@@ -5,7 +5,7 @@ use fathomer_model::{Cell, Layer, NodeId, Window};
 use super::Program;
 use super::recurrent::batch_first;
 use crate::ExportError;
-use crate::python::*;
+use crate::code::*;
 
 impl Program<'_> {
     /// How a convolution's window moves, and its groups.
@@ -85,11 +85,6 @@ impl Program<'_> {
             _ => return Err(ExportError::at(self.model, id, "PyTorch has no module for it")),
         })
     }
-}
-
-/// One number if both are the same.
-pub fn pair(hint: &'static str, [rows, columns]: [usize; 2]) -> Expr {
-    if rows == columns { size(hint, rows) } else { size(hint, format!("({rows}, {columns})")) }
 }
 
 pub fn padding_row(row: Option<usize>) -> Expr {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use fathomer_model::{Fan, Init, Layer, NodeId, State};
 
 use super::Program;
-use super::attributes::{follow, parts};
-use super::method::Writer;
+use super::Writer;
+use crate::code::*;
 use crate::outline::{BlockId, Member, ROOT, first_output};
-use crate::python::*;
+use crate::program::{follow, parts};
 
 /// Calls that prepare a layer, each as a function of the expression for that layer.
 type Preparation<'a> = Box<dyn Fn(&Expr) -> Vec<Statement> + 'a>;
@@ -30,7 +30,7 @@ impl Program<'_> {
     /// Layers that are prepared alike share a loop.
     pub(super) fn prepare_layers(&self, layers: &[NodeId], writer: &mut Writer) {
         let item = writer.function.local(["layer"]);
-        let freezes = !self.frozen.contains(&writer.block);
+        let freezes = !self.own.frozen.contains(&writer.block);
         let mut groups: Vec<(Preparation, Vec<Expr>)> = Vec::new();
         for &id in layers {
             let attribute = follow(text("self"), self.attributes.member(Member::Layer(id)));

@@ -2,10 +2,10 @@
 
 use fathomer_model::{NodeId, Recurrent, Value};
 
+use super::Writer;
 use super::layers::dim;
-use super::method::Writer;
+use crate::code::*;
 use crate::outline::first_output;
-use crate::python::*;
 
 #[derive(Clone)]
 pub struct Packed {
@@ -34,7 +34,7 @@ impl Writer<'_> {
             let length = keyword("total_length", given.total_length.clone());
             let padded = call("pad_packed_sequence", [sequence.clone(), batch_first(), length]);
             self.push(Statement::assign(tuple([outputs, text("_")]), padded));
-            self.packed.insert(first_output(id), Packed { sequence, ..given });
+            self.notes.packed.insert(first_output(id), Packed { sequence, ..given });
         } else {
             self.push(Statement::layer(
                 tuple([outputs, state]),
@@ -55,7 +55,7 @@ impl Writer<'_> {
 
     /// A sequence goes from one recurrent layer to the next as it is.
     fn pack(&mut self, x: Value, lengths: Value) -> Packed {
-        if let Some(packed) = self.packed.get(&x).filter(|packed| packed.lengths == lengths) {
+        if let Some(packed) = self.notes.packed.get(&x).filter(|packed| packed.lengths == lengths) {
             return packed.clone();
         }
         let (sequence, x) = (self.function.kept("packed"), self.value(x));

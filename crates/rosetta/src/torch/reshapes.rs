@@ -2,22 +2,11 @@
 
 use fathomer_model::{Dim, NodeId};
 
-use super::method::Writer;
-use crate::python::*;
+use super::Writer;
+use crate::code::*;
 use crate::reshaping::{Reshaping, inferred_axis};
 
 impl Writer<'_> {
-    pub fn extent(&self, id: NodeId, dim: &Dim) -> Expr {
-        let read = |symbol: &String| {
-            let witness = self.program.outline.flow.witness(id, symbol);
-            self.value(witness.value).dot("shape").item(witness.axis)
-        };
-        let factor =
-            (dim.factor() != 1 || dim.fixed().is_some()).then(|| size("size", dim.factor()));
-        let factors = dim.symbols().iter().map(read).chain(factor);
-        factors.reduce(|a, b| a.infix("*", b)).expect("a size has a factor or a symbol")
-    }
-
     /// Constants need none, since buffers move with their module.
     pub fn device(&self, id: NodeId) -> Option<Expr> {
         let beside = self.program.outline.flow.witnesses(id).next()?;

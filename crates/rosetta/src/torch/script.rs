@@ -3,8 +3,8 @@
 use fathomer_model::{DType, INFER, Value};
 
 use super::Program;
+use crate::code::*;
 use crate::outline::ROOT;
-use crate::python::*;
 use crate::{WEIGHTS_FILE, inputs};
 
 const STEPS: usize = 5;

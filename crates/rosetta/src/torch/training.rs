@@ -5,19 +5,13 @@ use std::collections::BTreeMap;
 use fathomer_model::{Entry, Group, Layer, Method, NodeId, Optimiser, Role, StateId};
 
 use super::Program;
-use super::attributes::{LOSS, Segment, follow};
+use crate::code::*;
 use crate::outline::{ROOT, first_output};
-use crate::python::*;
+use crate::program::{LOSS, Segment, follow};
 
 const OPTIMISER: &str = "torch.optim.Optimizer";
 
 impl Program<'_> {
-    /// The entry point that trains, by its index, if it has anything to train.
-    pub(super) fn training_entry(&self) -> Option<(usize, &Entry)> {
-        let entry = self.model.entries.iter().enumerate().find(|(_, entry)| entry.trains());
-        entry.filter(|_| !self.trained.is_empty())
-    }
-
     /// A parameter that the loss gives no gradient is frozen, so that no decay reaches it either.
     pub(super) fn learns(&self, id: StateId) -> bool {
         self.trained.contains(&id)

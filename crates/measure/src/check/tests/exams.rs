@@ -32,7 +32,7 @@ impl Setup<'_> {
         let (entry, weights) =
             (model.entry(self.entry).unwrap(), &model.initial_weights(self.seed));
         let dims = &Dims::from([(BATCH.to_owned(), toy::ROWS)]);
-        let paper = Paper { model, entry, dims, weights, seed: self.seed };
+        let paper = Paper { model, entry, dims, weights, seed: self.seed, rounding: 1e-6 };
         let reference = Toy::new(model, weights, entry.trains(), self.reference, &self.asked);
         let mut exam = Exam::new(paper, reference, Cache::new(self.cache, self.seed.to_string()));
         exam.sit(&mut Toy::new(model, weights, entry.trains(), bug, &Cell::new(0)))

@@ -23,7 +23,7 @@ fn verdict(layer: &str, mut draw: impl FnMut(usize, usize) -> f32) -> Verdict {
         let values = (0..ROWS * WIDTH).map(|at| draw(pass, at)).collect();
         Tensors::from([(format!("draw/{layer}"), Tensor::f32([ROWS, WIDTH], values))])
     });
-    let paper = Paper { model, entry, dims, weights: &Tensors::new(), seed: 0 };
+    let paper = Paper { model, entry, dims, weights: &Tensors::new(), seed: 0, rounding: 1e-6 };
     judge(&paper, &passes).unwrap().remove(0).verdict
 }
 

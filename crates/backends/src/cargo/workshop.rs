@@ -1,0 +1,281 @@
+//! A folder in the cache where one choice of a framework is built once, and each model once against it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::Library;
+use crate::options::Options;
+use crate::{Fault, Host, system};
+
+/// The files of an export's `src`, by name.
+pub type Sources = BTreeMap<String, String>;
+
+/// These differ from model to model. One build shares all the others.
+const OF_A_MODEL: [&str; 2] = ["model.rs", "harness.rs"];
+/// A model's program is built again if it is wanted after this.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+const LOG_LINES: usize = 60;
+
+#[derive(Debug)]
+pub struct Workshop {
+    pub library: &'static Library,
+    folder: PathBuf,
+    manifest: String,
+    /// Whether the framework's source may change from run to run.
+    is_local: bool,
+    is_generic: bool,
+    cargo: Option<PathBuf>,
+    /// Of all that a program depends on but its model. Known once the framework is built.
+    stamp: String,
+    pub versions: BTreeMap<String, String>,
+}
+
+fn digest(parts: impl std::fmt::Debug) -> String {
+    format!("{:.16x}", Sha256::digest(format!("{parts:?}")))
+}
+
+impl Workshop {
+    /// Builds and writes nothing.
+    pub fn new(library: &'static Library, options: &Options, host: &Host) -> Result<Self, String> {
+        let (manifest, is_generic) =
+            (library.manifest(options)?, options.get("cpu").is_some_and(|cpu| cpu == "generic"));
+        let cache = host
+            .cache
+            .as_ref()
+            .ok_or("there is no cache folder to build in; set HOME or XDG_CACHE_HOME")?;
+        // Machines may share a home, and one's instructions may be illegal on another.
+        let key = digest((&manifest, (!is_generic).then(system::cpu_features)));
+        let (folder, is_local) = (
+            cache.join("workshops").join(format!("{}-{key}", library.name)),
+            options.contains_key("path"),
+        );
+        Ok(Self {
+            library,
+            folder,
+            manifest,
+            is_local,
+            is_generic,
+            cargo: host.find("cargo"),
+            stamp: String::new(),
+            versions: BTreeMap::new(),
+        })
+    }
+
+    pub fn was_built(&self) -> bool {
+        self.folder.join("programs").is_dir()
+    }
+
+    /// Builds the framework if need be, with Cargo's progress on standard error. Gives a program that says hello.
+    pub fn open(&mut self) -> Result<PathBuf, String> {
+        let cargo = self
+            .cargo
+            .clone()
+            .ok_or("`cargo` is not on PATH; install Rust from https://rustup.rs")?;
+        self.try_open(&cargo)
+            .map_err(|cause| format!("could not build it in {}: {cause}", self.folder.display()))
+    }
+
+    fn try_open(&mut self, cargo: &Path) -> io::Result<PathBuf> {
+        let _lock = self.lock()?;
+        let rustc = Some(cargo.with_file_name("rustc"))
+            .filter(|path| path.exists())
+            .unwrap_or("rustc".into());
+        let compiler =
+            Command::new(rustc).arg("--version").current_dir(&self.folder).output()?.stdout;
+        let compiler = String::from_utf8_lossy(&compiler)
+            .split_whitespace()
+            .nth(1)
+            .unwrap_or("unknown")
+            .to_owned();
+        self.stamp = digest((&compiler, self.library.files));
+        if self.is_local || !self.program("greeter").with_extension("json").exists() {
+            let (name, folder) = (self.library.name, self.folder.display());
+            writeln!(
+                io::stderr(),
+                "Building {name} in {folder}. The first time takes some minutes."
+            )
+            .ok();
+            let output = self.cargo("greeter", io::stderr().into())?;
+            if !output.status.success() {
+                return Err(io::Error::other("Cargo's output above says why"));
+            }
+            let built = self.folder.join("target/release/greeter");
+            self.stamp = if self.is_local {
+                digest((&self.stamp, built.metadata()?.modified()?))
+            } else {
+                self.stamp.clone()
+            };
+            let versions =
+                BTreeMap::from([(name, self.version(&output.stdout)), ("rustc", compiler)]);
+            self.keep(&built, &[self.program("greeter")])?;
+            let draft = self.folder.join("versions.json");
+            fs::write(&draft, serde_json::to_vec(&versions)?)?;
+            fs::rename(draft, self.program("greeter").with_extension("json"))?;
+        }
+        self.versions =
+            serde_json::from_slice(&fs::read(self.program("greeter").with_extension("json"))?)?;
+        Ok(self.program("greeter"))
+    }
+
+    /// As Cargo resolved it, with the revision or the path if it is not a release.
+    fn version(&self, messages: &[u8]) -> String {
+        let messages = messages
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let name = self.library.crates[0].name.replace('-', "_");
+        let id = messages
+            .filter(|it| it["target"]["name"] == name)
+            .find_map(|it| it["package_id"].as_str().map(str::to_owned))
+            .unwrap_or_default();
+        let (origin, rest) = id.rsplit_once('#').unwrap_or(("", "unknown"));
+        let version = rest.rsplit('@').next().unwrap_or(rest);
+        if origin.starts_with("registry+") || origin.starts_with("sparse+") {
+            version.to_owned()
+        } else {
+            format!("{version} ({origin})")
+        }
+    }
+
+    /// What the record should say of the build.
+    pub fn settings(&self) -> (String, String) {
+        ("cpu".to_owned(), if self.is_generic { "generic" } else { "native" }.to_owned())
+    }
+
+    /// The program of each model. Those that are new are built together, which is far quicker than apart.
+    pub fn build(&self, models: &[Sources]) -> Result<Vec<PathBuf>, Fault> {
+        let programs = Vec::from_iter(models.iter().map(|sources| self.program(&digest(sources))));
+        let refused = |cause: io::Error| {
+            Fault::failed(format!(
+                "could not build the model in {}: {cause}",
+                self.folder.display()
+            ))
+        };
+        if programs.iter().all(|program| program.exists()) {
+            return Ok(programs);
+        }
+        let _lock = self.lock().map_err(refused)?;
+        let new = BTreeMap::from_iter(
+            programs.iter().cloned().zip(models).filter(|(program, _)| !program.exists()),
+        );
+        if !new.is_empty() {
+            let output = self
+                .write_models(&new)
+                .and_then(|()| self.cargo("models", Stdio::piped()))
+                .map_err(refused)?;
+            if !output.status.success() {
+                let log = String::from_utf8_lossy(&output.stderr);
+                let lines = Vec::from_iter(
+                    log.lines().skip_while(|line| !line.starts_with("error")).take(LOG_LINES),
+                );
+                let message = format!(
+                    "its source does not compile: {}",
+                    lines.first().unwrap_or(&"Cargo failed")
+                );
+                return Err(Fault { log_tail: lines.join("\n"), ..Fault::failed(message) });
+            }
+            self.keep(&self.folder.join("target/release/models"), &Vec::from_iter(new.into_keys()))
+                .map_err(refused)?;
+        }
+        Ok(programs)
+    }
+
+    fn write_models(&self, models: &BTreeMap<PathBuf, &Sources>) -> io::Result<()> {
+        let (mut modules, mut table) = (String::new(), String::new());
+        for (at, (program, sources)) in models.iter().enumerate() {
+            for (name, text) in *sources {
+                match name.as_str() {
+                    name if OF_A_MODEL.contains(&name) => {
+                        self.write(&format!("src/m{at}/{name}"), text)
+                    }
+                    "random.rs" => self.write("src/own_random.rs", text),
+                    name => self.write(&format!("src/{name}"), text),
+                }?;
+            }
+            modules += &format!("mod m{at} {{ pub mod model; mod harness; }}\n");
+            table += &format!(
+                "({:?}, runner::program::<m{at}::model::Model>()),\n",
+                program.file_name().unwrap_or_default()
+            );
+        }
+        let shared = "arrays channel draws hello layers own_random random recipe runner session training window".split(' ');
+        let shared = String::from_iter(shared.map(|name| format!("mod {name};\n")));
+        self.write("src/models.rs", &format!("#![allow(warnings)]\n{shared}{modules}fn main() -> channel::Result<()> {{\nsession::main(&[{table}])\n}}\n"))
+    }
+
+    fn program(&self, key: &str) -> PathBuf {
+        self.folder.join("programs").join(format!("{key}-{}", self.stamp))
+    }
+
+    /// Each name appears whole or not at all.
+    fn keep(&self, built: &Path, programs: &[PathBuf]) -> io::Result<()> {
+        let (folder, draft) = (self.folder.join("programs"), self.folder.join("draft"));
+        fs::create_dir_all(&folder)?;
+        let is_old = |file: &fs::DirEntry| {
+            file.metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|made| made.elapsed().is_ok_and(|age| age > KEPT_FOR))
+        };
+        for file in fs::read_dir(folder)?.flatten().filter(|file| {
+            !file.file_name().to_string_lossy().starts_with("greeter") && is_old(file)
+        }) {
+            fs::remove_file(file.path())?;
+        }
+        fs::remove_file(&draft).ok();
+        fs::copy(built, &draft)?;
+        programs
+            .iter()
+            .filter(|program| !program.exists())
+            .try_for_each(|program| fs::hard_link(&draft, program))?;
+        fs::remove_file(draft)
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        let file = File::create(self.folder.join("lock"))?;
+        file.lock().map(|()| file)
+    }
+
+    /// Leaves a file alone if it is the same, so that Cargo sees no change.
+    fn write(&self, name: &str, text: &str) -> io::Result<()> {
+        let path = self.folder.join(name);
+        if fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+            return Ok(());
+        }
+        fs::create_dir_all(path.parent().unwrap_or(&self.folder))?;
+        fs::write(path, text)
+    }
+
+    fn cargo(&self, binary: &str, log: Stdio) -> io::Result<Output> {
+        self.write("Cargo.toml", &self.manifest)?;
+        self.library
+            .files
+            .iter()
+            .try_for_each(|(name, text)| self.write(&format!("src/{name}"), text))?;
+        let mut command = Command::new(self.cargo.as_deref().unwrap_or("cargo".as_ref()));
+        command.args([
+            "build",
+            "--release",
+            "--message-format=json-render-diagnostics",
+            "--target-dir=target",
+            "--bin",
+            binary,
+        ]);
+        command
+            .env_remove("CARGO_ENCODED_RUSTFLAGS")
+            .env_remove("CARGO_BUILD_TARGET")
+            .env("RUSTFLAGS", if self.is_generic { "" } else { "-C target-cpu=native" });
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .output()
+    }
+}
