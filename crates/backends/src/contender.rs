@@ -13,6 +13,7 @@ use crate::{Edited, Scratch, Sources, python};
 /// How the names of variables begin that change a framework's speed.
 const TUNING_VARIABLES: &[&str] = &[
     "ATEN_",
+    "CANDLE_",
     "CUBLAS_",
     "CUDA_VISIBLE_DEVICES",
     "DNNL_",
@@ -30,7 +31,13 @@ const TUNING_VARIABLES: &[&str] = &[
     "ORT_",
     "OV_",
     "PYTORCH_",
-    "TF_",
+    // Not all of `TF_`, where Terraform keeps secrets.
+    "TF_CUDNN_",
+    "TF_DETERMINISTIC_",
+    "TF_ENABLE_",
+    "TF_GPU_",
+    "TF_NUM_",
+    "TF_XLA_",
     "TORCHDYNAMO_",
     "TORCHINDUCTOR_",
     "TRACT_",
@@ -106,6 +113,19 @@ impl Contender {
 
     pub fn edited(&self) -> Option<&Edited> {
         self.edited.as_ref()
+    }
+
+    /// For models other than the one that the user edited. It keeps the edits of the modules beside that.
+    pub fn for_other_models(&self) -> Self {
+        Self {
+            edited: self.edited.clone().map(|edited| Edited { model: None, ..edited }),
+            ..self.clone()
+        }
+    }
+
+    /// The manifest that a Rust framework is built from.
+    pub fn manifest(&self) -> Option<&str> {
+        if let Launch::Cargo(workshop) = &self.launch { Some(&workshop.manifest) } else { None }
     }
 
     /// Whether one of its workers can load one job after another. The protocol does not promise that.

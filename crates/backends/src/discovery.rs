@@ -146,6 +146,15 @@ impl Backends {
         let (mut common, mut edited) = (Options::new(), None);
         if let Some((allowed, as_it_comes)) = own {
             common = options::settle(&mut options, allowed, as_it_comes)?;
+            let is_in_source =
+                |key: &&String| *key == "workarounds" || name == "keras" && *key == "layout";
+            if let Some(key) =
+                options.keys().find(is_in_source).filter(|_| options.contains_key("source"))
+            {
+                return Err(format!(
+                    "`{key}` changes the generated source, which `source` replaces; give only one of them"
+                ));
+            }
             edited = options.get("source").map(|named| Edited::read(named.as_ref())).transpose()?;
         }
         let (program, launch) = if name == NATIVE {

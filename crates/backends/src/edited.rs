@@ -11,7 +11,7 @@ const COMPANIONS: [&str; 6] = ["arrays", "layers", "random", "recipe", "training
 
 #[derive(Clone, Debug)]
 pub struct Edited {
-    pub model: String,
+    pub model: Option<String>,
     /// By file name.
     pub beside: BTreeMap<String, String>,
 }
@@ -32,7 +32,7 @@ impl Edited {
         let beside = names
             .map(|name| Ok((name.clone(), text(&path.with_file_name(name))?)))
             .collect::<Result<_, String>>()?;
-        Ok(Self { model: text(&path)?, beside })
+        Ok(Self { model: Some(text(&path)?), beside })
     }
 }
 

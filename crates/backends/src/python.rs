@@ -107,8 +107,8 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         name: "r",
         module: "fathomer_worker.r_launcher",
-        packages: &["tensorflow", "numpy", "safetensors"],
-        requirements: &["tensorflow==2.15.1", "safetensors"],
+        packages: &["tensorflow", "tf_keras", "numpy", "safetensors"],
+        requirements: &["tensorflow==2.15.1", "tf-keras==2.15.1", "safetensors"],
         by_device: [&[]; 2],
         conda: Some((&["r-keras=2.16.1", "python=3.11", "pip"], "Rscript")),
         options: options::r,

@@ -111,24 +111,24 @@ impl Worker {
             return Err(self.link.fault(FaultKind::Unsupported, reason));
         }
         self.gpu = (setup.device == "cuda").then(Gpu::open).flatten();
-        let (building, phase) = (self.become_program_of(&job)?, "loading the model");
+        self.become_program_of(&job)?;
+        let phase = "loading the model";
         let mut loaded = match self.ask(&Request::Load { job }, self.work_deadline, phase)? {
             Reply::Loaded(loaded) => loaded,
             other => return Err(refusal(&mut self.link, other, "loaded", phase)),
         };
-        loaded.setup_seconds += building;
         loaded
             .settings
             .extend(self.contender.settings().chain(self.gpu.iter().flat_map(Gpu::settings)));
         Ok(loaded)
     }
 
-    /// A compiled model is a program of its own, which takes this one's place. Gives the seconds that building took.
-    fn become_program_of(&mut self, job: &Job) -> Result<f64, Fault> {
+    /// A compiled model is a program of its own, which takes this one's place.
+    fn become_program_of(&mut self, job: &Job) -> Result<(), Fault> {
         let (Some(workshop), Job::Model(ModelJob { source: Some(source), .. })) =
             (self.contender.workshop(), job)
         else {
-            return Ok(0.0);
+            return Ok(());
         };
         let read = |file: io::Result<fs::DirEntry>| {
             file.and_then(|file| {
@@ -141,10 +141,9 @@ impl Worker {
         let sources = fs::read_dir(source.with_file_name(""))
             .and_then(|files| files.map(read).collect())
             .map_err(Fault::failed)?;
-        let start = Instant::now();
-        let (programs, seconds) = (workshop.build(&[sources])?, start.elapsed().as_secs_f64());
+        let programs = workshop.build(&[sources])?;
         self.link = greet(&self.contender, &programs[0], self.limits)?.0;
-        Ok(seconds)
+        Ok(())
     }
 
     pub fn inspect(&mut self, request: Inspect) -> Result<(), Fault> {

@@ -120,7 +120,12 @@ impl Plan {
     pub fn run(&self, progress: &mut dyn Progress) -> Result<Vec<Checked>, RunError> {
         let mut all = Vec::new();
         for contender in &self.contenders {
-            let mut bench = Bench { plan: self, contender, spare: None, jobs: 0 };
+            let mut bench = Bench {
+                plan: self,
+                contender: &contender.for_other_models(),
+                spare: None,
+                jobs: 0,
+            };
             all.extend(bench.layers(progress)?);
             all.extend(bench.specimens(progress)?);
         }
@@ -161,13 +166,15 @@ fn of_record(record: Record) -> Checked {
         ..Checked::default()
     };
     match record.check {
-        Some(check) => judged(blank, Ok(check)),
+        Some(check) if matches!(record.status, Status::Ok | Status::Mismatch) => {
+            judged(blank, Ok(check))
+        }
         None if record.status == Status::Ok => Checked {
             status: Status::Unsupported,
             reason: Some(record.warnings.join("; ")),
             ..blank
         },
-        None => Checked {
+        _ => Checked {
             status: record.status,
             reason: record.reason,
             log_tail: record.log_tail,

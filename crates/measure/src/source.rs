@@ -39,7 +39,7 @@ impl Source {
             let name = name.rsplit('/').next().unwrap_or_default().to_owned();
             let own = edited
                 .and_then(
-                    |edited| if at == 0 { Some(&edited.model) } else { edited.beside.get(&name) },
+                    |edited| if at == 0 { edited.model.as_ref() } else { edited.beside.get(&name) },
                 )
                 .filter(|own| **own != text);
             files.push(SourceFile { name, text: own.cloned().unwrap_or(text) });

@@ -20,10 +20,13 @@ fn only_infers(it: &Checked) -> bool {
 fn cell(own: &[&Checked]) -> String {
     let worst = own.iter().find(|it| it.status.is_failure()).map(|it| it.status.to_string());
     let passed = Vec::from_iter(own.iter().filter(|it| it.status == Status::Ok));
+    let mark = if passed.iter().any(|it| it.unchecked > 0) { "*" } else { "" };
     worst.unwrap_or_else(|| match &passed[..] {
-        _ if passed.len() == own.len() => "ok".to_owned(),
+        _ if passed.len() == own.len() => format!("ok{mark}"),
         [] => "unsupported".to_owned(),
-        [only, ..] => if only.mode == Mode::Infer { "infers" } else { "trains" }.to_owned(),
+        [only, ..] => {
+            format!("{}{mark}", if only.mode == Mode::Infer { "infers" } else { "trains" })
+        }
     })
 }
 
@@ -57,7 +60,16 @@ fn sections(all: &[Checked], is_whole: bool) -> Vec<Section> {
             } else {
                 ""
             };
-            format!("{backend} passes {} of {}{modes}.", passed.count(), names.len())
+            let unchecked: usize = own()
+                .filter(|it| it.backend == *backend && it.status == Status::Ok)
+                .map(|it| it.unchecked)
+                .sum();
+            let caveat = if unchecked > 0 {
+                format!(", with {} unchecked (*)", units::counted(unchecked, "tensor"))
+            } else {
+                String::new()
+            };
+            format!("{backend} passes {} of {}{modes}{caveat}.", passed.count(), names.len())
         };
         let mut grid = Grid::new(&[&[kind], &backends[..]].concat(), [""; 0])
             .with(names.iter().filter(is_shown).map(row));

@@ -136,7 +136,7 @@ fn the_page_fetches_nothing_and_its_links_lead_somewhere() {
     let page = page(&lineup("autoenc", &[("torch", 8.0), ("native", 4.0)]), &[]);
     assert!(!["src=", "url(", "@import", "://"].iter().any(|sign| page.contains(sign)));
     let links: Vec<&str> = page.split("href=\"").skip(1).collect();
-    assert_eq!(links.len(), 3);
+    assert_eq!(links.len(), 4);
     for link in links {
         let target = link.strip_prefix('#').unwrap().split('"').next().unwrap();
         assert!(page.contains(&format!("id=\"{target}\"")), "{target}");

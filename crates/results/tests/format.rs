@@ -30,6 +30,7 @@ fn format_1_is_read_and_written_without_loss() {
         include_str!("format-1/infer.json"),
         include_str!("format-1/memnet.json"),
         include_str!("format-1/own.json"),
+        include_str!("format-1/stages.json"),
         include_str!("format-1/study.json"),
         include_str!("format-1/profile.json"),
         include_str!("format-1/trace.json"),

@@ -119,5 +119,5 @@ fn what_cannot_be_written_is_refused_by_place() {
     let error = export(&b.finish().unwrap(), Framework::Torch).unwrap_err();
     let expected = "cannot export `counter`: no tensor at hand has an axis of size `batch`";
     assert_eq!(error.to_string(), expected);
-    assert_eq!("jax".parse::<Framework>(), Err(ExportError::UnknownFramework("jax".to_owned())));
+    assert_eq!("tla".parse::<Framework>(), Err(ExportError::UnknownFramework("tla".to_owned())));
 }

@@ -85,7 +85,8 @@ class JaxSession(Session):
         for name in ("bernoulli", "normal"):
             patches.append(patch.object(jax.random, name, drawing(getattr(jax.random, name))))
         with ExitStack() as stack:
-            for each in [*patches, self.watch.during(*arguments)]:
+            stack.enter_context(self.watch.during(*arguments))
+            for each in patches:
                 stack.enter_context(each)
             yield
 

@@ -203,8 +203,17 @@ class KerasSession(Session):
         ]
 
     def checked_step(self, batch: Batch, draws: dict[str, Any]) -> Results:
-        if self.trains:
+        if self.trains and draws:
             return self.logged(self.stepper, batch, draws)
+        if self.trains:
+            # The timed step gives only its loss, so the outputs come from a pass that is undone.
+            before = [
+                (it, self.to_array(it)) for it in self.model.weights.values() if not it.trainable
+            ]
+            _, *outputs = self.logged(self.recorder, batch, draws)
+            for variable, value in before:
+                variable.assign(value)
+            return [np.float32(self.train(batch)), *outputs]
         if draws:
             self.model.methods["__call__"] = self.stepper
         return self.predict("infer", [*batch, *map(draws.get, sorted(draws))])

@@ -30,7 +30,7 @@ class Source:
         needed = ["Model", "make_optimizer"] if job["trains"] else ["Model"]
         if missing := [name for name in needed if not hasattr(self.model, name)]:
             raise ImportError(
-                f"the source lacks {', '.join(missing)}; keep the names that `fathomer export` writes"
+                f"the source lacks {', '.join(missing)}; keep the names of the export"
             )
         self.renamed: dict[str, str] = getattr(self.model, "RENAMED", {})
         self.frozen: list[str] = getattr(self.model, "FROZEN", [])
@@ -51,7 +51,7 @@ class Definition:
         return self.roles.get(name) in ("buffer", "constant")
 
     def factors(self, rates: Mapping[str, float]) -> dict[str, float]:
-        """By weight. The source's rates are scaled and not replaced, so the check sees a wrong one."""
+        """By weight. Rates are scaled and not replaced, so the check sees a wrong one."""
         groups = list(self.rates)
         members = {
             name: groups[role["parameter"]["group"]]
@@ -66,7 +66,7 @@ class Definition:
 
 
 class Watch:
-    """Knows which layer is running, so that its draw can be supplied or seen, and its output kept."""
+    """Knows which layer is running, so as to supply or see its draw, and keep its output."""
 
     def __init__(self, job: Message) -> None:
         self.random_layers = {layer["name"] for layer in job["random_layers"]}

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 WORKER = """
+# First, as in an export: it chooses which Keras TensorFlow loads.
+library(keras)
 open_export <- function(source, weights, trains) {
   own <- new.env()
   sys.source(source, own, chdir = TRUE)
@@ -21,7 +23,11 @@ reticulate::import_from_path("fathomer_worker.r_worker", getwd())$serve(open_exp
 """
 
 if __name__ == "__main__":
-    Path(__file__).with_name(draft := f"worker-{os.getpid()}.R").write_text(WORKER)
-    rscript = Path(sys.executable).with_name("Rscript")
-    arguments = [rscript, "--vanilla", Path(__file__).with_name(draft)]
-    os.execve(rscript, arguments, os.environ | {"RETICULATE_PYTHON": sys.executable})
+    script = Path(__file__).with_name(f"worker-{os.getpid()}.R")
+    script.write_text(WORKER)
+    rscript, python = Path(sys.executable).with_name("Rscript"), sys.executable
+    os.execve(
+        rscript,
+        [str(rscript), "--vanilla", str(script)],
+        os.environ | {"RETICULATE_PYTHON": python},
+    )

@@ -29,6 +29,7 @@ class RSession(Session):
         self.infer = tf.function(
             partial(self.model, training=False), autograph=False, reduce_retracing=True
         )
+        self.names: dict[str, list[str]] = {}
         self.traced: dict[str, Callable[..., Any]] = {}
         if self.trains:
             self.set_factors()
@@ -44,7 +45,7 @@ class RSession(Session):
         return np.array(tensor)
 
     def variables(self) -> list[tuple[str, Any, Any]]:
-        """The prefix of each one's name in a checkpoint, the weight that it is shaped like, and itself."""
+        """Each one's prefix in a checkpoint, the weight that it is shaped like, and itself."""
         found = [("", variable, variable) for variable in self.model.weights]
         for weight, slots in zip(
             self.model.trainable_variables,
@@ -54,31 +55,38 @@ class RSession(Session):
             found += [(f"{SLOT_PREFIX}{name}.", weight, slot) for name, slot in slots.items()]
         return found
 
-    def filed(self, weight: Any, value: Any, prefix: str = "") -> Arrays:
-        return {
-            prefix + name: np.array(it) for name, it in self.r["to_file"](weight, value).items()
-        }
+    def once(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """As a graph, since each call into R takes milliseconds."""
+        return self.traced.setdefault(function.__name__, tf.function(function, autograph=False))
+
+    def filed(self, weight: Any, value: Any, prefix: str = "") -> dict[str, Any]:
+        tensors = self.r["to_file"](weight, value)
+        self.names[weight.name] = list(tensors)
+        return {prefix + name: tf.identity(tensor) for name, tensor in tensors.items()}
+
+    def unfiled(self, weight: Any, tensors: dict[str, Any], prefix: str = "") -> Any:
+        own = {name: tensors[prefix + name] for name in self.names[weight.name]}
+        return self.r["from_file"](weight, own)
 
     def state(self) -> Arrays:
-        found = {STEPS: np.array(self.trainer["steps"])} if self.trains else {}
-        for prefix, weight, variable in self.variables():
-            found |= self.filed(weight, variable, prefix)
-        return found
+        def read_state() -> dict[str, Any]:
+            found = {STEPS: tf.identity(self.trainer["steps"])} if self.trains else {}
+            for prefix, weight, variable in self.variables():
+                found |= self.filed(weight, variable, prefix)
+            return found
 
-    def unfiled(self, weight: Any, arrays: Arrays, prefix: str = "") -> Any:
-        names = list(self.filed(weight, weight))
-        if any(prefix + name not in arrays for name in names):
-            return None
-        return self.r["from_file"](
-            weight, {name: tf.constant(arrays[prefix + name]) for name in names}
-        )
+        return {name: np.array(tensor) for name, tensor in self.once(read_state)().items()}
 
     def set_state(self, arrays: Arrays) -> None:
-        for prefix, weight, variable in self.variables():
-            if (value := self.unfiled(weight, arrays, prefix)) is not None:
-                variable.assign(value)
-        if self.trains and STEPS in arrays:
-            self.trainer["steps"].assign(arrays[STEPS].item())
+        def write_state(tensors: dict[str, Any]) -> None:
+            for prefix, weight, variable in self.variables():
+                variable.assign(self.unfiled(weight, tensors, prefix))
+            if self.trains:
+                self.trainer["steps"].assign(tensors[STEPS])
+
+        self.once(write_state)(
+            {n: tf.constant(arrays.get(n, old), shape=old.shape) for n, old in self.state().items()}
+        )
 
     def set_factors(self) -> None:
         self.trainer["rate_factor"].assign(next(iter(self.factors.values()), 1.0))
@@ -133,7 +141,8 @@ class RSession(Session):
         )
 
     def gradients(self, batch: Batch, draws: dict[str, Any]) -> tuple[Results, Arrays]:
-        found, gradients = self.on_draws("differentiate", batch, draws), {}
+        found = self.on_draws("differentiate", batch, draws)
+        gradients: Arrays = {}
         for weight, gradient in zip(
             self.model.trainable_variables, found["gradients"], strict=True
         ):
@@ -141,9 +150,11 @@ class RSession(Session):
         return self.ordered(found["results"]), gradients
 
     def apply(self, gradients: Arrays) -> None:
-        self.trainer["update"](
-            [self.unfiled(it, gradients) for it in self.model.trainable_variables]
-        )
+        def update(tensors: dict[str, Any]) -> None:
+            trained = self.model.trainable_variables
+            self.trainer["update"]([self.unfiled(weight, tensors) for weight in trained])
+
+        self.once(update)({name: tf.constant(array) for name, array in gradients.items()})
 
     def eagerly(self, batch: Batch, *arguments: Any) -> None:
         self.watch_layers()

@@ -27,13 +27,14 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
         session = Session(program := Program(job))
         source = "edited" if "source" in job["options"] else "generated"
         settings |= {"layout": program.layout, "source": source}
-        settings |= {key: OPTIONS.get(key, "fused") for key in ("rnn", "update")}
+        usual = "fused" if source == "generated" else "as written"
+        settings |= {key: OPTIONS.get(key, usual) for key in ("rnn", "update")}
     else:
         # It imports much that a workload's worker should not hold in memory.
         from .torch_function_session import FunctionSession
 
-        if OPTIONS.get("rnn") == "cells":
-            raise UnsupportedError("rnn=cells is for generated source")
+        if OPTIONS.keys() & {"rnn", "update"}:
+            raise UnsupportedError("`rnn` and `update` are options of generated source")
         session = FunctionSession(job)
         is_last = job["options"].get("layout") == "channels_last"
         settings |= {"layout": "channels_last" if is_last else "as written", "source": "the user's"}

@@ -97,7 +97,13 @@ impl Session {
             .map(|file| files::read(text(file)))
             .collect::<Result<Vec<_>>>()?;
         let refused = |error: TractError| {
-            Unsupported(format!("it cannot load the file: {:.MAX_REASON$}", format!("{error:#}")))
+            let cause = format!("{error:#}");
+            let missing =
+                cause.split_once("Unimplemented(").and_then(|(_, rest)| rest.split_once(')'));
+            Unsupported(missing.map_or_else(
+                || format!("it cannot load the file: {cause:.MAX_REASON$}"),
+                |(name, _)| format!("it has no operator `{name}`"),
+            ))
         };
         let runner = Runner::open(&path, &given[0], job).map_err(refused)?;
         let batches = given.iter().map(|batch| runner.feeds(batch)).collect::<Result<_>>()?;

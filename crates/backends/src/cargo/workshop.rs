@@ -27,7 +27,7 @@ const LOG_LINES: usize = 60;
 pub struct Workshop {
     pub library: &'static Library,
     folder: PathBuf,
-    manifest: String,
+    pub manifest: String,
     /// Whether the framework's source may change from run to run.
     is_local: bool,
     is_generic: bool,
@@ -68,8 +68,15 @@ impl Workshop {
         })
     }
 
-    pub fn was_built(&self) -> bool {
-        self.folder.join("programs").is_dir()
+    /// By this compiler, for this worker, so that opening it takes no time.
+    pub fn was_built(mut self) -> bool {
+        self.folder.is_dir()
+            && self.cargo.clone().is_some_and(|cargo| self.take_stamp(&cargo).is_ok())
+            && self.has_greeter()
+    }
+
+    fn has_greeter(&self) -> bool {
+        self.program("greeter").with_extension("json").exists()
     }
 
     /// Builds the framework if need be, with Cargo's progress on standard error. Gives a program that says hello.
@@ -82,8 +89,8 @@ impl Workshop {
             .map_err(|cause| format!("could not build it in {}: {cause}", self.folder.display()))
     }
 
-    fn try_open(&mut self, cargo: &Path) -> io::Result<PathBuf> {
-        let _lock = self.lock()?;
+    /// Gives the compiler's version.
+    fn take_stamp(&mut self, cargo: &Path) -> io::Result<String> {
         let rustc = Some(cargo.with_file_name("rustc"))
             .filter(|path| path.exists())
             .unwrap_or("rustc".into());
@@ -95,7 +102,14 @@ impl Workshop {
             .unwrap_or("unknown")
             .to_owned();
         self.stamp = digest((&compiler, self.library.files));
-        if self.is_local || !self.program("greeter").with_extension("json").exists() {
+        Ok(compiler)
+    }
+
+    fn try_open(&mut self, cargo: &Path) -> io::Result<PathBuf> {
+        fs::create_dir_all(&self.folder)?;
+        let compiler = self.take_stamp(cargo)?;
+        if self.is_local || !self.has_greeter() {
+            let _lock = self.lock()?;
             let (name, folder) = (self.library.name, self.folder.display());
             writeln!(
                 io::stderr(),
@@ -239,7 +253,11 @@ impl Workshop {
     fn lock(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
         let file = File::create(self.folder.join("lock"))?;
-        file.lock().map(|()| file)
+        if file.try_lock().is_err() {
+            writeln!(io::stderr(), "Waiting for another build in {}.", self.folder.display()).ok();
+            file.lock()?;
+        }
+        Ok(file)
     }
 
     /// Leaves a file alone if it is the same, so that Cargo sees no change.

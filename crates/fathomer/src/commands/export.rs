@@ -20,7 +20,7 @@ use crate::progress::Display;
 pub struct Args {
     /// A workload from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION
     what: String,
-    /// torch, jax, keras, burn, candle or onnx
+    /// torch, jax, keras, burn, candle, r or onnx
     #[arg(long, value_name = "BACKEND")]
     to: Format,
     /// The folder to write into

@@ -42,8 +42,9 @@ fn every_command_has_an_example() {
 fn backends_says_how_to_get_what_is_missing() {
     let sandbox = Sandbox::new();
     let json = sandbox.run("backends --json").exiting(0).json();
-    let states: Vec<_> = json["backends"].as_array().unwrap().iter().map(|b| &b["ready"]).collect();
-    assert_eq!(states, [true, false, false, false], "{json}");
+    let states: Vec<_> =
+        json["backends"].as_array().unwrap().iter().map(|b| b["ready"] == true).collect();
+    assert_eq!(states, [&[true][..], &[false; 9]].concat(), "{json}");
     let text = Outcome::of(sandbox.command("backends").env("COLUMNS", "500")).stdout;
     assert!(text.contains("fathomer backends install torch"), "{text}");
 }

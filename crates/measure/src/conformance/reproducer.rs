@@ -45,6 +45,11 @@ pub(super) fn write(
         .iter_mut()
         .filter(|file| ["src/main.rs", "src/model.rs"].contains(&file.name.as_str()))
         .for_each(source::format);
+    for (file, own) in
+        programs.iter_mut().filter(|file| file.name == "Cargo.toml").zip(contender.manifest())
+    {
+        file.text = with_dependencies(&file.text, own);
+    }
     let onnx = model.entry(fathomer_model::INFER).ok().filter(|_| framework.is_none());
     let onnx = onnx.and_then(|entry| {
         fathomer_onnx::export(model, entry, &probe.weights, Storage::Inside, Variant::Plain).ok()
@@ -71,7 +76,7 @@ pub(super) fn write(
         list(hello.versions.iter().map(|(name, version)| format!("{name} {version}")).collect()),
         list(found.sizes.iter().map(|(name, size)| format!("{name} {size}")).collect()),
         command.map_or(String::new(), |command| format!(
-            "\nThis prints what differs, and fails:\n\n```sh\n{command}\n```\n"
+            "\nThis prints what differs, and fails. It runs the plain export, without the worker's own settings, such as compiling, layout and threads, and without edits:\n\n```sh\n{command}\n```\n"
         )),
     );
     let name = format!("{}-{}-{}", contender.typed(), found.what, task.mode)
@@ -98,4 +103,16 @@ pub(super) fn write(
         fathomer_tensor::save(&folder.join(name), tensors)?;
     }
     Ok(Some(folder))
+}
+
+/// With each of the framework's crates from where the contender has it.
+fn with_dependencies(manifest: &str, contenders: &str) -> String {
+    let key = |line: &str| line.split_once(" = ").map(|(key, _)| key.to_owned());
+    let crates = Vec::from_iter(contenders.lines().filter(|line| line.contains(" = { ")));
+    manifest
+        .lines()
+        .flat_map(|line| {
+            [crates.iter().copied().find(|own| key(own) == key(line)).unwrap_or(line), "\n"]
+        })
+        .collect()
 }

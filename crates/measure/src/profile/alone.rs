@@ -104,7 +104,7 @@ fn step_ms(
     );
     let mut case = Case::new(task, model, weights, vec![batch]).map_err(Fault::failed)?;
     case.timeout = whole.timeout;
-    let mut worker = case.start(contender)?.worker;
+    let mut worker = case.start(&contender.for_other_models())?.worker;
     worker.time(Time::exactly(1))?;
     Ok((1e3 * median(worker.time(TURN)?.step_seconds).unwrap_or(0.0), cost))
 }

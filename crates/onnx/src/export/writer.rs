@@ -77,7 +77,9 @@ impl<'m> Writer<'m> {
             if self.needed.contains(&node) {
                 self.path = self.model.node(node).path();
                 let outputs = self.layer(node).map_err(|cause| ExportError {
-                    place: self.model.node(node).path(),
+                    place: Some(self.model.node(node).path())
+                        .filter(|path| !path.is_empty())
+                        .unwrap_or_else(|| self.model.name.clone()),
                     cause: cause.cause,
                 })?;
                 self.names.extend(
@@ -108,7 +110,8 @@ impl<'m> Writer<'m> {
             (self.fresh(operator), inputs.iter().map(|&input| input.to_owned()).collect());
         let outputs = Vec::from_iter((0..outputs).map(|at| format!("{name}_output_{at}")));
         self.nodes.borrow_mut().push(proto::Node {
-            name,
+            // tract tells this operator from `RandomNormal` by the end of its node's name.
+            name: if operator == "RandomNormalLike" { name + "_Like" } else { name },
             operator: operator.to_owned(),
             inputs,
             outputs: outputs.clone(),

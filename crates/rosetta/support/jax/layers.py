@@ -1,13 +1,12 @@
-"""What Flax lacks, or computes otherwise than PyTorch. Images have their channels last."""
+"""What Flax lacks, or computes otherwise than PyTorch. Images are channels last."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
-
-import jax
 from jax import Array, lax
 
 Pair = int | tuple[int, int]
@@ -281,8 +280,15 @@ class Attention(nnx.Module):
     def __init__(self, rate: float, *, rngs: nnx.Rngs) -> None:
         self.dropout = nnx.Dropout(rate, rngs=rngs)
 
-    def __call__(self, *tensors: Array, causal: bool = False) -> Array:
-        return attention(*tensors, causal=causal, dropout=self.dropout)
+    def __call__(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        mask: Array | None = None,
+        causal: bool = False,
+    ) -> Array:
+        return attention(query, key, value, mask, causal, self.dropout)
 
 
 class Noise(nnx.Module):

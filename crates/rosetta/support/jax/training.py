@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from safetensors.numpy import load_file
-
-import jax
 from jax import Array
+from safetensors.numpy import load_file
 
 Arrays = dict[str, Array]
 
@@ -147,7 +146,8 @@ class Trainer:
         frozen: Sequence[str] = (),
     ) -> None:
         self.model, self.optimizer = model, optimizer
-        others, parameters = dict(model.generators), {}
+        others = dict(model.generators)
+        parameters: Arrays = {}
         for name, array in model.weights.items():
             is_fixed = name in model.statistics or is_within(name, frozen)
             (others if is_fixed else parameters)[name] = array

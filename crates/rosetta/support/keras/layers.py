@@ -56,6 +56,17 @@ class Dense(keras.layers.Dense):
         self.build((None, features))
 
 
+def split_strides(strides: Pair, dilation: Pair) -> tuple[Pair, Pair]:
+    """Keras refuses a stride with a dilation, so then it is taken afterwards."""
+    return (1, strides) if max(pair(dilation)) > 1 else (strides, 1)
+
+
+def thinned(x: Tensor, skips: Pair) -> Tensor:
+    rows, columns = (slice(None, None, skip) for skip in pair(skips))
+    whole = slice(None)
+    return x[for_image(whole, rows, columns, whole)] if max(pair(skips)) > 1 else x
+
+
 def conv(
     x: Tensor,
     weight: Tensor,
@@ -66,8 +77,9 @@ def conv(
     groups: int = 1,
 ) -> Tensor:
     kernel = ops.transpose(weight, (2, 3, 1, 0))
+    strides, skips = split_strides(strides, dilation)
     y = ops.conv(padded(x, padding), kernel, strides, dilation_rate=dilation)
-    return biased(y, bias)
+    return biased(thinned(y, skips), bias)
 
 
 class Conv(keras.layers.Conv2D):
@@ -79,18 +91,20 @@ class Conv(keras.layers.Conv2D):
         filters: int,
         size: tuple[int, int],
         padding: Pair,
+        strides: Pair = 1,
         **rest: Any,
     ) -> None:
-        super().__init__(filters, size, kernel_initializer="zeros", **rest)
+        strides, skips = split_strides(strides, rest.get("dilation_rate", 1))
+        super().__init__(filters, size, strides, kernel_initializer="zeros", **rest)
         spans = zip(size, self.dilation_rate, pair(padding), strict=True)
         is_even = all((extent - 1) * gap == 2 * width for extent, gap, width in spans)
         if self.strides == (1, 1) and is_even:
             self.padding, padding = "same", 0
-        self.margin = padding
+        self.margin, self.skips = padding, skips
         self.build(for_image(None, None, None, channels))
 
     def call(self, x: Tensor) -> Tensor:
-        return super().call(padded(x, self.margin))
+        return thinned(super().call(padded(x, self.margin)), self.skips)
 
 
 def conv_transpose(
@@ -176,6 +190,8 @@ class LayerNorm(keras.layers.LayerNormalization):
     def __init__(self, width: int, epsilon: float) -> None:
         super().__init__(epsilon=epsilon)
         self.build((None, width))
+        # Building has counted it from the front, which suits only two axes.
+        self.axis = [-1]
 
 
 def local_response_norm(
@@ -184,7 +200,8 @@ def local_response_norm(
     axis = for_image(False, False, False, True).index(True)
     squares = ops.pad(x * x, for_image((0, 0), (0, 0), (0, 0), (size // 2,) * 2))
     shifts = [slice(at, at + x.shape[axis]) for at in range(size)]
-    total = sum(squares[for_image(*[slice(None)] * 3, shift)] for shift in shifts)
+    whole = slice(None)
+    total = sum(squares[for_image(whole, whole, whole, shift)] for shift in shifts)
     return x * ops.power(offset + alpha / size * total, -beta)
 
 
@@ -272,8 +289,9 @@ def scan(
 
 
 class Recurrent(Block):
-    """Keras's LSTM and SimpleRNN have one bias for PyTorch's two, so learn otherwise."""
+    """Keras's own layer, on weights as PyTorch has them: it has two biases for one."""
 
+    OWN: ClassVar[Any]
     GATES: ClassVar[int]
     STATES: ClassVar[int] = 1
 
@@ -285,6 +303,15 @@ class Recurrent(Block):
             for side, columns in (("ih", features), ("hh", width)):
                 setattr(self, f"weight_{side}{end}", self.zeros(rows, columns))
                 setattr(self, f"bias_{side}{end}", self.zeros(rows))
+        own = self.OWN(width, return_sequences=True, return_state=True)
+        own.build((None, None, features))
+        seeds = [ops.zeros(it.shape, it.dtype) for it in own.non_trainable_variables]
+        # In a function, its own weights are no part of the model.
+        self.fused = lambda weights, x: own.stateless_call(weights, seeds, x)[0]
+
+    @staticmethod
+    def arranged(ih: Tensor, hh: Tensor, biases: list[Tensor]) -> list[Tensor]:
+        return [ops.transpose(ih), ops.transpose(hh), biases[0] + biases[1]]
 
     @staticmethod
     def cell(given: Tensor, recalled: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -292,13 +319,21 @@ class Recurrent(Block):
 
     def one_way(self, x: Tensor, lengths: Tensor, end: str) -> tuple[Tensor, ...]:
         def part(name: str) -> Tensor:
-            return ops.convert_to_tensor(getattr(self, f"{name}{end}"))
+            return getattr(self, f"{name}{end}").value
 
         def advance(*values: Tensor) -> tuple[Tensor, ...]:
             *state, given = values
             new = self.cell(given, state[0] @ kernel + bias, *state)
             return (*new, new[0])
 
+        def ordered(steps: Tensor) -> Tensor:
+            return steps if end == "_l0" else ops.flip(steps, axis=1)
+
+        if lengths is None:
+            biases = [part("bias_ih"), part("bias_hh")]
+            weights = self.arranged(part("weight_ih"), part("weight_hh"), biases)
+            outputs, *last = self.fused(weights, ordered(x))
+            return (ordered(outputs), *last)
         kernel, bias = ops.transpose(part("weight_hh")), part("bias_hh")
         # The inputs of all steps go through their weights in one product.
         given = linear(x, part("weight_ih"), part("bias_ih"))
@@ -315,7 +350,7 @@ class Recurrent(Block):
 
 
 class SimpleRNN(Recurrent):
-    GATES = 1
+    OWN, GATES = keras.layers.SimpleRNN, 1
 
     @staticmethod
     def cell(given: Tensor, recalled: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -323,7 +358,14 @@ class SimpleRNN(Recurrent):
 
 
 class GRU(Recurrent):
-    GATES = 3
+    OWN, GATES = keras.layers.GRU, 3
+
+    @staticmethod
+    def arranged(ih: Tensor, hh: Tensor, biases: list[Tensor]) -> list[Tensor]:
+        """Keras has the update gate first."""
+        whole = ops.transpose(ih), ops.transpose(hh), ops.stack(biases)
+        gates = (ops.split(it, 3, axis=1) for it in whole)
+        return [ops.concatenate([z, r, new], axis=1) for r, z, new in gates]
 
     @staticmethod
     def cell(given: Tensor, recalled: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -334,7 +376,7 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    GATES, STATES = 4, 2
+    OWN, GATES, STATES = keras.layers.LSTM, 4, 2
 
     @staticmethod
     def cell(given: Tensor, recalled: Tensor, *state: Tensor) -> tuple[Tensor, ...]:

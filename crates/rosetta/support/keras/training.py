@@ -3,15 +3,15 @@
 Weights go by PyTorch's names, and files have its order of axes.
 """
 
+import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from safetensors.numpy import load_file
-
 import keras
+import numpy as np
 from keras import ops
+from safetensors.numpy import load_file
 
 Tensor = Any
 
@@ -44,11 +44,12 @@ def sublayers(layer: keras.Layer, path: str = "") -> Iterator[tuple[str, keras.L
             yield from sublayers(value, f"{path}{name}.")
         elif isinstance(value, list) and not name.startswith("_"):
             for at, item in enumerate(value):
-                yield from sublayers(item, f"{path}{name}.{at}.")
+                if isinstance(item, keras.Layer):
+                    yield from sublayers(item, f"{path}{name}.{at}.")
 
 
 class Method(keras.Model):
-    """One of a model's methods, on a list of tensors. For training, it gives the loss."""
+    """One of a model's methods, on a list of tensors. A loss comes first."""
 
     def __init__(self, model: keras.Layer, name: str) -> None:
         super().__init__()
@@ -61,7 +62,7 @@ class Method(keras.Model):
         results = getattr(self.model, self.method)(*batch)
         return results if isinstance(results, tuple) else (results,)
 
-    def compute_loss(self, *_: Any, y_pred: Any = None, **__: Any) -> Tensor:
+    def compute_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> Tensor:
         return y_pred[0]
 
 
@@ -124,6 +125,15 @@ class Group(NamedTuple):
     members: Sequence[str] = ()
 
 
+def whole(gradient: Tensor, variable: keras.Variable) -> Tensor:
+    """TensorFlow gives an embedding's gradient as slices, in which a row may repeat."""
+    if gradient is None:
+        return ops.zeros_like(variable)
+    if keras.backend.backend() == "tensorflow":
+        return importlib.import_module("tensorflow").convert_to_tensor(gradient)
+    return gradient
+
+
 class Optimizer(keras.Optimizer):
     """Keras's own decay weights apart from the gradient, and have one rate for all."""
 
@@ -151,12 +161,7 @@ class Optimizer(keras.Optimizer):
     def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
         """A skipped branch has zero gradients, so momentum and decay still move it."""
         variables = trainable_variables or self._trainable_variables
-        dense = [
-            ops.zeros_like(variable)
-            if it is None
-            else ops.convert_to_tensor(it, sparse=False)
-            for it, variable in zip(grads, variables, strict=True)
-        ]
+        dense = [whole(*pair) for pair in zip(grads, variables, strict=True)]
         if self.clip_norm:
             norm = ops.sqrt(sum(ops.sum(ops.square(it)) for it in dense))
             scale = ops.minimum(1.0, self.clip_norm / (norm + 1e-6))

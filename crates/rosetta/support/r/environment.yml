@@ -8,4 +8,5 @@ dependencies:
   - pip
   - pip:
       - tensorflow==2.15.1
+      - tf-keras==2.15.1
       - safetensors

@@ -1,8 +1,8 @@
 """Runs one layer in JAX, and prints what differs from the expected."""
 
+import jax
 import optax
 
-import jax
 import training
 from compare import CASE, compare
 from model import Model

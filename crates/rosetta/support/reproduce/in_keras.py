@@ -1,8 +1,9 @@
 """Runs one layer in Keras, and prints what differs from the expected."""
 
+from keras import ops
+
 import training
 from compare import CASE, compare
-from keras import ops
 from model import Model
 
 model = training.Loaded(Model, "weights.safetensors")
