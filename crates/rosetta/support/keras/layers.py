@@ -306,8 +306,12 @@ class Recurrent(Block):
         own = self.OWN(width, return_sequences=True, return_state=True)
         own.build((None, None, features))
         seeds = [ops.zeros(it.shape, it.dtype) for it in own.non_trainable_variables]
+
         # In a function, its own weights are no part of the model.
-        self.fused = lambda weights, x: own.stateless_call(weights, seeds, x)[0]
+        def fused(weights: list[Tensor], x: Tensor) -> Any:
+            return own.stateless_call(weights, seeds, x)[0]
+
+        self.fused = fused
 
     @staticmethod
     def arranged(ih: Tensor, hh: Tensor, biases: list[Tensor]) -> list[Tensor]:
