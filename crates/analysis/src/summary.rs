@@ -14,7 +14,13 @@ pub fn summarise(record: &mut Record) {
     let first_step_s = over_rounds(|round| Some(round.first_step_s));
     let peak = |figure: fn(&Round) -> Option<u64>| timing?.rounds.iter().filter_map(figure).max();
     let peaks = (peak(|round| round.peak_memory_bytes), peak(|round| round.device_memory_bytes));
+    let names =
+        timing.iter().flat_map(|timing| &timing.rounds).flat_map(|round| round.figures.keys());
+    let figures = Vec::from_iter(names.filter_map(|name| {
+        Some((name.clone(), median_over_rounds(timing?, |round| round.figures.get(name).copied())?))
+    }));
 
+    record.figures.extend(figures);
     record.step_ms = step_ms;
     record.first_step_s = first_step_s;
     (record.peak_memory_bytes, record.device_memory_bytes) = peaks;

@@ -1,6 +1,8 @@
 //! The `native` worker: the built-in engine behind the same protocol as every other contender.
 
 mod job;
+mod plans;
+mod settings;
 mod timeline;
 
 use std::error::Error;
@@ -46,7 +48,7 @@ fn converse() -> std::io::Result<()> {
 fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
     match (request, loaded) {
         (Request::Load { job: Job::Model(job) }, loaded) => {
-            match job::Settings::read(&job.setup.options) {
+            match settings::Settings::read(&job.setup) {
                 Ok(settings) => Ok(loaded.insert(Loaded::new(job, settings)?).describe()),
                 Err(reason) => Ok(Reply::Unsupported { reason }),
             }

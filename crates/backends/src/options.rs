@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use fathomer_engine::Passes;
+
 pub type Options = BTreeMap<String, String>;
 
 pub enum Values {
     OneOf(Vec<String>),
     Percent,
+    Size,
     Any,
 }
 
@@ -15,18 +18,53 @@ pub type Allowed = BTreeMap<String, Values>;
 const MAX_PERCENT: f64 = 1000.0;
 
 pub fn native() -> Allowed {
-    allowed([
-        ("passes", one_of(&["on", "off"])),
-        ("fuse", one_of(&["on", "off"])),
-        ("isa", one_of(&["avx512", "avx2", "neon", "scalar"])),
+    let mut options = allowed([
+        ("conv", one_of(&["auto", "direct", "im2col", "winograd"])),
+        ("dump", Values::Any),
         ("handicap", Values::Percent),
-    ])
+        ("isa", one_of(&["avx512", "avx2", "neon", "scalar"])),
+        ("memory", Values::Size),
+        ("plan", Values::Any),
+        ("spill", Values::Any),
+    ]);
+    let switches = Vec::from_iter({ Passes::ALL }.switches().into_iter().map(|switch| switch.0));
+    options.extend(
+        switches
+            .into_iter()
+            .chain(["passes"])
+            .map(|name| (name.to_owned(), one_of(&["on", "off"]))),
+    );
+    options
+}
+
+/// The bytes in a size such as `500MB` or `1.5GiB`, or `None` for `unlimited`.
+pub fn size(typed: &str) -> Result<Option<usize>, String> {
+    let units = [
+        ("kb", 1e3),
+        ("mb", 1e6),
+        ("gb", 1e9),
+        ("kib", 1024.0),
+        ("mib", 1024_f64.powi(2)),
+        ("gib", 1024_f64.powi(3)),
+    ];
+    let lower = typed.to_lowercase();
+    let bytes = units.into_iter().find_map(|(unit, each)| {
+        Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? * each)
+    });
+    match bytes {
+        Some(bytes) if (1e3..1e15).contains(&bytes) => Ok(Some(bytes as usize)),
+        _ if typed == "unlimited" => Ok(None),
+        _ => Err(format!(
+            "`{typed}` is not a size of 1kB or more, such as `500MB` or `1.5GiB`, nor `unlimited`"
+        )),
+    }
 }
 
 pub fn torch() -> Allowed {
     allowed([
         ("autograd", one_of(&["inference_mode", "no_grad", "on"])),
         ("autotune", one_of(&["on", "off"])),
+        ("checkpoint", one_of(&["on", "off"])),
         ("compile", one_of(&["on", "off"])),
         ("denormals", one_of(&["flush", "keep"])),
         ("layout", one_of(&["auto", "channels_first", "channels_last"])),
@@ -40,6 +78,7 @@ pub fn torch() -> Allowed {
 pub fn jax() -> Allowed {
     allowed([
         ("autotune", one_of(&["on", "off"])),
+        ("checkpoint", one_of(&["on", "off"])),
         ("dispatch", one_of(&["inline", "async"])),
         ("python", Values::Any),
         ("source", Values::Any),
@@ -171,6 +210,7 @@ pub fn validate(options: &Options, allowed: &Allowed) -> Result<(), String> {
                     "`{key}` is a number from 0 to {MAX_PERCENT}, as in `{key}=5`"
                 ));
             }
+            Some(Values::Size) => drop(size(value).map_err(|why| format!("`{key}`: {why}"))?),
             Some(_) => {}
         }
     }
@@ -225,6 +265,12 @@ mod tests {
     }
 
     #[test]
+    fn sizes_have_decimal_or_binary_units() {
+        let sizes = ["500MB", "1.5GiB", "64 kb", "unlimited"].map(|typed| size(typed).unwrap());
+        assert_eq!(sizes, [Some(500_000_000), Some(3 << 29), Some(64_000), None]);
+    }
+
+    #[test]
     fn mistakes_get_a_remedy() {
         for (typed, allowed, expected) in [
             ("torch:compiel=on", torch(), "did you mean `compile`?"),
@@ -237,6 +283,8 @@ mod tests {
             ("layout=auto", torch(), "options follow a backend"),
             ("native:handicap=-5", native(), "from 0 to 1000"),
             ("native:handicap=nan", native(), "from 0 to 1000"),
+            ("native:memory=500", native(), "such as `500MB`"),
+            ("native:memory=-1GB", native(), "1kB or more"),
             ("mine:a=b", Allowed::new(), "nor any other"),
         ] {
             let message = refusal(typed, &allowed);

@@ -242,6 +242,9 @@ pub struct Loaded {
     pub settings: BTreeMap<String, String>,
     /// Building the model, and compiling it if that is done before the first step.
     pub setup_seconds: f64,
+    /// What else the worker measured meanwhile.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
 }
 
 /// One pass without an update. Writes `output/NAME`, `loss`, `gradient/PARAM` and `buffer/NAME`.
@@ -317,6 +320,9 @@ pub struct Timed {
     pub peak_memory_bytes: u64,
     #[serde(default)]
     pub device_memory_bytes: Option<u64>,
+    /// What else the worker measured, over all its steps so far.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
 }
 
 /// Runs steps under the worker's profiler, and writes their Chrome trace. The answer is [`Timed`].

@@ -2,53 +2,66 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use fathomer_kernels::{FlushDenormals, from_integer, random, to_integer};
-use fathomer_model::{DType, Model, State};
-use fathomer_tensor::{Elements, Tensor, Tensors};
+use fathomer_kernels::{FlushDenormals, from_integer, random};
+use fathomer_model::{DType, Model, State, StateId};
+use fathomer_tensor::{Tensor, Tensors};
 
-use crate::execute::{Arena, Fault, Pool, arena_len, execute};
-use crate::graph::{Feed, Program};
-use crate::lower::lower;
-use crate::plan::{Place, Plan, Port, StateLayout, plan};
-use crate::{EngineError, Operation, Options, Request, operations};
+use crate::compile::Compiler;
+use crate::execute::{Arena, Copying, Fault, Memory, Pool, Watch, execute};
+use crate::graph::Feed;
+use crate::plan::{Place, Plan, Port, Problem, Tactics};
+use crate::store::Store;
+use crate::tune::tune;
+use crate::{EngineError, Operation, Options, Passes, Request, operations, ports};
 
 pub struct Engine {
     model: Model,
     options: Options,
     pool: Pool,
-    layout: StateLayout,
-    state: Arena,
+    store: Store,
     plans: Vec<(Request, Plan)>,
     /// Shared by all plans, so that length buckets cost no more memory than the longest.
     arena: Arena,
-    /// The plan whose constants and outputs are in the arena.
+    /// The plan whose outputs are in the arena, and the one whose prelude's results are.
     last_run: Option<Compiled>,
+    prepared: Option<Compiled>,
     learning_rates: BTreeMap<String, f64>,
     calls: u64,
+    /// What later plans follow. Tuning adds to it.
+    pub tactics: Tactics,
+    pub tuning_time: Duration,
 }
 
 /// One of an engine's plans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Compiled(usize);
 
+/// A call's time, and its parts: each an index among [`Engine::operations`].
+pub struct Watched {
+    pub whole: Duration,
+    pub calls: Vec<(usize, Duration)>,
+}
+
 impl Engine {
     /// The state is all zeros until weights are loaded. Learning rates start as the model's own.
     pub fn new(model: Model, options: Options) -> Result<Self, EngineError> {
         let options = Options { threads: options.threads.max(1), ..options };
-        let layout = StateLayout::new(&model);
         let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
         Ok(Self {
             learning_rates: groups.map(|group| (group.name.clone(), group.learning_rate)).collect(),
             pool: Pool::new(options.threads)?,
-            state: Arena::new(layout.len())?,
+            store: Store::new(&model, &options)?,
             plans: Vec::new(),
-            arena: Arena::new(0)?,
+            arena: Arena::default(),
             last_run: None,
+            prepared: None,
             calls: 0,
+            tactics: Tactics::new(),
+            tuning_time: Duration::ZERO,
             model,
             options,
-            layout,
         })
     }
 
@@ -58,42 +71,57 @@ impl Engine {
 
     /// Sets the parameters and buffers, and clears what the optimiser remembers.
     pub fn load(&mut self, weights: &Tensors) -> Result<(), EngineError> {
-        for (state, range) in self.model.state.iter().zip(&self.layout.ranges) {
-            let to = &mut self.state[range.clone()];
-            if state.is_weight() {
-                write(&state.name, &[weights], (DType::F32, &state.shape), to)?;
-            } else {
-                to.fill(0.0);
-            }
-        }
-        Ok(())
+        self.load_pieces(|state, first, to| copy_piece(weights, state, first, to))
+    }
+
+    /// The same, with `fill` giving a weight's elements from an index on.
+    pub fn load_pieces<E: From<EngineError>>(
+        &mut self,
+        mut fill: impl FnMut(&State, usize, &mut [f32]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.prepared = None;
+        self.model.state.iter().enumerate().try_for_each(|(id, state)| {
+            self.store.write(StateId(id), |first, to| {
+                if state.is_weight() {
+                    return fill(state, first, to);
+                }
+                // Pages that are never written take no memory.
+                to.iter_mut().filter(|old| old.to_bits() != 0).for_each(|old| *old = 0.0);
+                Ok(())
+            })
+        })
     }
 
     /// Sets whatever of [`Self::state`] is given, and leaves the rest.
     pub fn restore(&mut self, given: &Tensors) -> Result<(), EngineError> {
-        let all = self.model.state.iter().zip(&self.layout.ranges);
-        all.filter(|(state, _)| given.contains_key(&state.name)).try_for_each(|(state, range)| {
-            write(&state.name, &[given], (DType::F32, &state.shape), &mut self.state[range.clone()])
+        self.prepared = None;
+        let all = self
+            .model
+            .state
+            .iter()
+            .enumerate()
+            .filter(|it| self.options.trains || it.1.is_weight());
+        all.filter(|(_, state)| given.contains_key(&state.name)).try_for_each(|(id, state)| {
+            self.store.write(StateId(id), |first, to| copy_piece(given, state, first, to))
         })
     }
 
     /// The parameters and buffers.
-    pub fn weights(&self) -> Tensors {
+    pub fn weights(&self) -> Result<Tensors, EngineError> {
         self.state_where(State::is_weight)
     }
 
     /// The weights, and what the optimiser remembers.
-    pub fn state(&self) -> Tensors {
-        self.state_where(|_| true)
+    pub fn state(&self) -> Result<Tensors, EngineError> {
+        self.state_where(|state| self.options.trains || state.is_weight())
     }
 
-    fn state_where(&self, wanted: fn(&State) -> bool) -> Tensors {
-        let all = self.model.state.iter().zip(&self.layout.ranges);
-        all.filter(|(state, _)| wanted(state))
-            .map(|(state, range)| {
-                (state.name.clone(), read(DType::F32, &state.shape, &self.state[range.clone()]))
-            })
-            .collect()
+    pub fn state_where(&self, wanted: impl Fn(&State) -> bool) -> Result<Tensors, EngineError> {
+        let all = self.model.state.iter().enumerate().filter(|(_, state)| wanted(state));
+        all.map(|(id, state)| {
+            Ok((state.name.clone(), Tensor::f32(&state.shape[..], self.store.read(StateId(id))?)))
+        })
+        .collect()
     }
 
     /// The next call draws as the call of this number would.
@@ -110,33 +138,106 @@ impl Engine {
         Ok(())
     }
 
+    fn compiler(&self) -> Compiler<'_> {
+        let Self { model, options, store, tactics, .. } = self;
+        Compiler { model, options, layout: &store.layout, tactics }
+    }
+
+    pub fn compiled(&self, request: &Request) -> Option<Compiled> {
+        self.plans.iter().position(|(known, _)| known == request).map(Compiled)
+    }
+
+    /// Adds the best tactics for what a request needs and has none for. Says whether there was any.
+    pub fn tune(&mut self, request: &Request) -> Result<bool, EngineError> {
+        let (plan, known, clock) =
+            (self.compiler().plan(request)?, self.tactics.len(), Instant::now());
+        for Problem { key, candidates, .. } in &plan.problems {
+            if self
+                .tactics
+                .get(key)
+                .is_some_and(|known| candidates.iter().all(|it| it.method != known.method))
+            {
+                return Err(EngineError::WrongMethod(key.clone()));
+            }
+        }
+        for problem in
+            plan.problems.iter().filter(|it| self.options.passes.tune && it.is_worth_tuning())
+        {
+            if !self.tactics.contains_key(&problem.key) {
+                let best = tune(problem, &self.options.target(&self.model), &mut self.pool)?;
+                self.tactics.insert(problem.key.clone(), best);
+            }
+        }
+        let has_tuned = self.tactics.len() > known;
+        self.tuning_time += if has_tuned { clock.elapsed() } else { Duration::ZERO };
+        Ok(has_tuned)
+    }
+
     /// A request that was compiled before gives the same plan.
     pub fn compile(&mut self, request: &Request) -> Result<Compiled, EngineError> {
-        if let Some(known) = self.plans.iter().position(|(known, ..)| known == request) {
-            return Ok(Compiled(known));
+        if let Some(known) = self.compiled(request) {
+            return Ok(known);
         }
-        let (plan, threads) = (planned(&self.model, request, self.options)?, self.options.threads);
-        if arena_len(&plan, threads) > self.arena.len() {
-            (self.arena, self.last_run) = (Arena::new(arena_len(&plan, threads))?, None);
+        let plan = self.compiler().plan(request)?;
+        if plan.len(self.options.threads) > self.arena.len() {
+            (self.arena, self.last_run, self.prepared) = (Arena::default(), None, None);
+            self.arena = Arena::new(plan.len(self.options.threads))?;
         }
         self.plans.push((request.clone(), plan));
         Ok(Compiled(self.plans.len() - 1))
     }
 
-    /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
-    pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
-        self.watch(compiled, inputs, |_| {})
+    /// Those of [`Self::tactics`] that a plan follows.
+    pub fn tactics_of(&self, compiled: Compiled) -> Tactics {
+        let problems = self.plans[compiled.0].1.problems.iter();
+        problems.filter_map(|problem| Some((problem.key.clone(), problem.followed?))).collect()
     }
 
-    /// The same, telling `ended` the index among [`Self::operations`] of each one as it ends.
+    /// A budget may have turned some off.
+    pub fn passes_of(&self, compiled: Compiled) -> Passes {
+        self.plans[compiled.0].1.passes
+    }
+
+    /// The graph after each pass, and last the plan, by name.
+    pub fn dump(&self, request: &Request) -> Result<Vec<(String, String)>, EngineError> {
+        self.compiler().dump(request)
+    }
+
+    /// What a plan holds in memory, with the state that is there.
+    pub fn bytes(&self, compiled: Compiled) -> usize {
+        self.compiler().len(&self.plans[compiled.0].1) * size_of::<f32>()
+    }
+
+    pub fn copying(&self) -> Copying {
+        self.store.tier.as_ref().map(|tier| tier.copying()).unwrap_or_default()
+    }
+
+    /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
+    pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
+        self.feed(compiled, inputs)?;
+        self.call(compiled, None)
+    }
+
+    /// The same, with a clock on every operation.
     pub fn watch(
         &mut self,
         compiled: Compiled,
         inputs: &[&Tensors],
-        mut ended: impl FnMut(usize),
-    ) -> Result<(), EngineError> {
+    ) -> Result<Watched, EngineError> {
+        let watch = Watch::new(&self.plans[compiled.0].1.body, self.options.threads);
+        self.feed(compiled, inputs)?;
+        let fed = watch.begin();
+        self.call(compiled, Some(&watch))?;
+        let whole = watch.elapsed();
+        let steps =
+            watch.calls(&self.plans[compiled.0].1.body).map(|(step, time)| (step + 1, time));
+        Ok(Watched { whole, calls: [(0, fed)].into_iter().chain(steps).collect() })
+    }
+
+    fn feed(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
         let (plan, arena) = (&self.plans[compiled.0].1, &mut self.arena);
         if self.last_run.replace(compiled) != Some(compiled) {
+            self.prepared = None;
             for &(place, value) in &plan.constants {
                 arena[elements(plan, place)].fill(value);
             }
@@ -144,29 +245,35 @@ impl Engine {
         for (feed, Port { place, shape }) in &plan.feeds {
             let to = &mut arena[elements(plan, *place)];
             match feed {
-                Feed::Tensor { name, dtype } => write(name, inputs, (*dtype, shape), to)?,
+                Feed::Tensor { name, dtype } => {
+                    ports::write(name, ports::find(name, inputs, (*dtype, shape))?, to)?
+                }
                 Feed::LearningRate { group } => to.fill(self.learning_rates[group] as f32),
                 Feed::Key { stream } => {
-                    to.fill(from_integer(random::key(self.options.seed, self.calls, *stream)))
+                    to.fill(from_integer(random::key(self.options.seed, self.calls, *stream)));
                 }
             }
         }
-        ended(0);
-        self.calls += 1;
-        let _flush = FlushDenormals::enable();
-        execute(plan, self.options.isa, &mut self.pool, &mut self.state, arena, |step| {
-            ended(step + 1)
-        })
-        .map_err(|Fault { id, rows, origin }| {
-            let path = origin
-                .layer
-                .map(|layer| self.model.node(layer).path())
-                .filter(|path| !path.is_empty());
-            EngineError::OutOfRange {
-                id,
-                rows,
-                place: path.unwrap_or_else(|| self.model.name.clone()),
-            }
+        Ok(())
+    }
+
+    fn call(&mut self, compiled: Compiled, watch: Option<&Watch>) -> Result<(), EngineError> {
+        let (plan, Store { held, tier, .. }) = (&self.plans[compiled.0].1, &mut self.store);
+        let (target, _flush) = (self.options.target(&self.model), FlushDenormals::enable());
+        let memory = Memory::new(plan, [held, &mut self.arena], tier.as_ref());
+        let mut run = |schedule, watch| execute(schedule, &target, &mut self.pool, &memory, watch);
+        let prepared =
+            if self.prepared == Some(compiled) { Ok(()) } else { run(&plan.prelude, None) };
+        let outcome = prepared.and_then(|()| run(&plan.body, watch));
+        (self.prepared, self.calls) = (outcome.is_ok().then_some(compiled), self.calls + 1);
+        if let Some(tier) = tier {
+            tier.settle(if outcome.is_ok() { &plan.assigned } else { &[] })?;
+        }
+        outcome.map_err(|Fault { id, rows, origin }| {
+            let path = origin.layer.map(|layer| self.model.node(layer).path());
+            let place =
+                path.filter(|path| !path.is_empty()).unwrap_or_else(|| self.model.name.clone());
+            EngineError::OutOfRange { id, rows, place }
         })
     }
 
@@ -182,20 +289,10 @@ impl Engine {
         assert_eq!(self.last_run, Some(compiled), "the outputs have been overwritten");
         let (plan, arena) = (&self.plans[compiled.0].1, &self.arena);
         let output = |(name, dtype, port): &(String, DType, Port)| {
-            (name.clone(), read(*dtype, &port.shape, &arena[elements(plan, port.place)]))
+            (name.clone(), ports::read(*dtype, &port.shape, &arena[elements(plan, port.place)]))
         };
         plan.outputs.iter().map(output).collect()
     }
-}
-
-pub(crate) fn planned(
-    model: &Model,
-    request: &Request,
-    options: Options,
-) -> Result<Plan, EngineError> {
-    let Program { graph, sinks } = lower(model, request)?;
-    let program = Program { graph: options.passes.run(&graph), sinks };
-    Ok(plan(&program, &StateLayout::new(model), options.isa, options.threads))
 }
 
 /// Where a pinned buffer lies in the arena.
@@ -204,45 +301,13 @@ fn elements(plan: &Plan, place: Place) -> Range<usize> {
     address.start..address.start + address.len
 }
 
-fn write(
-    name: &str,
-    inputs: &[&Tensors],
-    (dtype, shape): (DType, &[usize]),
+fn copy_piece(
+    given: &Tensors,
+    state: &State,
+    first: usize,
     to: &mut [f32],
 ) -> Result<(), EngineError> {
-    let tensor = inputs.iter().find_map(|tensors| tensors.get(name));
-    let tensor = tensor.ok_or_else(|| EngineError::Missing(name.to_owned()))?;
-    if (tensor.dtype(), tensor.shape()) != (dtype, shape) {
-        let found = format!("{}{:?}", tensor.dtype(), tensor.shape());
-        return Err(EngineError::WrongType {
-            name: name.to_owned(),
-            found,
-            expected: format!("{dtype}{shape:?}"),
-        });
-    }
-    match tensor.elements() {
-        Elements::F32(from) => to.copy_from_slice(from),
-        Elements::Bool(from) => {
-            to.iter_mut().zip(from).for_each(|(to, &from)| *to = f32::from(from))
-        }
-        Elements::I64(from) => {
-            let mut fits = true;
-            for (to, &from) in to.iter_mut().zip(from) {
-                fits &= i64::from(from as i32) == from;
-                *to = from_integer(from as i32);
-            }
-            if !fits {
-                return Err(EngineError::WideInteger(name.to_owned()));
-            }
-        }
-    }
+    let tensor = ports::find(&state.name, &[given], (DType::F32, &state.shape))?;
+    to.copy_from_slice(&tensor.as_f32().unwrap_or_default()[first..first + to.len()]);
     Ok(())
-}
-
-fn read(dtype: DType, shape: &[usize], from: &[f32]) -> Tensor {
-    match dtype {
-        DType::F32 => Tensor::f32(shape, from.to_vec()),
-        DType::I64 => Tensor::i64(shape, from.iter().map(|&x| to_integer(x).into()).collect()),
-        DType::Bool => Tensor::bool(shape, from.iter().map(|&x| x != 0.0).collect()),
-    }
 }

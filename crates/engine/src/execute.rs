@@ -1,22 +1,28 @@
-//! Runs a plan's steps on the pool.
+//! Runs a schedule's waves on the pool.
 
 mod arena;
+mod buffers;
+mod crew;
 mod map;
 mod pool;
+mod products;
+mod tier;
+mod watch;
 mod work;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use fathomer_kernels::Isa;
 use fathomer_kernels::lookup::OutOfRange;
 
 pub use arena::Arena;
-use arena::Memory;
+pub use buffers::Memory;
 pub use pool::Pool;
+pub use tier::{Copying, Tier};
+pub use watch::Watch;
 
 use crate::graph::Origin;
-use crate::plan::{Plan, Work};
+use crate::plan::{Loop, Plan, Schedule, Target, Task, Work};
 
 /// An id that named no row of its table.
 pub struct Fault {
@@ -25,51 +31,82 @@ pub struct Fault {
     pub origin: Origin,
 }
 
-/// `ended` gets the index of each step that has run.
+struct Call<'a> {
+    schedule: &'a Schedule,
+    target: &'a Target,
+    memory: &'a Memory<'a>,
+    watch: Option<&'a Watch>,
+    fault: OnceLock<Fault>,
+}
+
 pub fn execute(
-    plan: &Plan,
-    isa: Isa,
+    schedule: &Schedule,
+    target: &Target,
     pool: &mut Pool,
-    state: &mut Arena,
-    arena: &mut Arena,
-    mut ended: impl FnMut(usize),
+    memory: &Memory<'_>,
+    watch: Option<&Watch>,
 ) -> Result<(), Fault> {
-    let memory = Memory::new(plan, state, arena);
-    let mut run = |steps: Range<usize>, index: usize| {
-        for (number, step) in steps.clone().zip(&plan.steps[steps]) {
-            let fault = OnceLock::new();
-            let has_run = memory.run(pool, step, index, |task, units| {
-                if let Err(out_of_range) = work::run(isa, &step.work, task, units) {
-                    fault.get_or_init(|| out_of_range);
+    let call = Call { schedule, target, memory, watch, fault: OnceLock::new() };
+    let waves = || {
+        schedule.runs.iter().flat_map(|(waves, within)| {
+            Loop::indices(*within).flat_map(|index| waves.clone().map(move |wave| (wave, index)))
+        })
+    };
+    if target.passes.persistent {
+        crew::work_through(&call, pool, waves);
+    } else {
+        waves().for_each(|wave| crew::work_through(&call, pool, || [wave].into_iter()));
+    }
+    call.fault.into_inner().map_or(Ok(()), Err)
+}
+
+impl Call<'_> {
+    fn run(&self, task: &Task, index: usize, thread: usize) {
+        let kernel = &self.schedule.kernels[task.kernel];
+        let (count, first) = (task.units.len(), task.units.start);
+        let tiles = count.div_ceil(kernel.tile);
+        for tile in 0..tiles {
+            let units = first + count * tile / tiles..first + count * (tile + 1) / tiles;
+            for round in Loop::indices(kernel.whole_loop) {
+                for step in kernel.steps.clone() {
+                    self.run_step(step, (units.clone(), task.parts), index + round, thread);
                 }
-            });
-            if has_run {
-                ended(number);
             }
-            if let Some(&OutOfRange(id)) = fault.get() {
+        }
+    }
+
+    fn run_step(
+        &self,
+        number: usize,
+        cut: (Range<usize>, [usize; 2]),
+        index: usize,
+        thread: usize,
+    ) {
+        let ((units, [part, parts]), step) = (cut, &self.schedule.steps[number]);
+        // A copy that has started must be waited for, whatever has gone wrong.
+        if self.fault.get().is_some() && !step.work.is_transfer() {
+            return;
+        }
+        let grid = step.grid;
+        let rows = units.start * grid.grain..grid.rows.min(units.end * grid.grain);
+        let parts = grid.parts * part / parts..grid.parts * (part + 1) / parts;
+        self.memory.lend(step, (rows, parts), index, thread, |tile| {
+            let _timer = self.watch.map(|watch| watch.time(number, thread));
+            if let Err(OutOfRange(id)) = work::run(self.target.isa, &step.work, tile) {
                 let rows = match &step.work {
                     Work::Gather(lookup) => lookup.rows,
                     Work::Alignments(alignments) => alignments.classes,
                     _ => unreachable!("no other work reads ids"),
                 };
-                return Err(Fault { id, rows, origin: step.origin });
+                self.fault.get_or_init(|| Fault { id, rows, origin: step.origin });
             }
-        }
-        Ok(())
-    };
-
-    let mut next = 0;
-    for each in &plan.loops {
-        run(next..each.steps.start, 0)?;
-        for round in 0..each.length {
-            run(each.steps.clone(), if each.reverse { each.length - 1 - round } else { round })?;
-        }
-        next = each.steps.end;
+        });
     }
-    run(next..plan.steps.len(), 0)
 }
 
-/// The floats of arena that a plan needs on this many threads.
-pub fn arena_len(plan: &Plan, threads: usize) -> usize {
-    arena::scratch(plan, threads).start
+impl Plan {
+    /// The floats of arena that it needs on this many threads, whose scratch follows the buffers.
+    pub fn len(&self, threads: usize) -> usize {
+        self.arena_len + threads * (self.scratch_lens[0] + self.scratch_lens[1])
+    }
 }

@@ -78,6 +78,9 @@ fn shares_of(
 ) -> Vec<Option<Share>> {
     let gradients = match (&node.op, incoming) {
         (Op::Scan(body), _) => scan::backward(b, id, node, body, incoming, wanted),
+        (Op::Moments { .. }, &[of_mean, of_variance]) => {
+            vec![rules::of_moments(b, node.inputs[0], Value::of(id), [of_mean, of_variance])]
+        }
         (_, &[Some(gradient)]) => {
             let output = Value { node: id, index: 0 };
             let of_input = |input: usize| {
@@ -85,7 +88,9 @@ fn shares_of(
             };
             (0..wanted.len()).map(of_input).collect()
         }
-        _ => unreachable!("gradients are taken before fusion, so only a scan has several outputs"),
+        _ => {
+            unreachable!("gradients are taken before fusion, so no other node has several outputs")
+        }
     };
     let slice = match node.op {
         Op::Slice { axis, start } => Some((axis, start)),

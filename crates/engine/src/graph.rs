@@ -3,6 +3,7 @@
 //! Shapes are logical and row-major; the plan chooses how each tensor lies in memory.
 
 mod builder;
+mod text;
 
 use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
@@ -34,6 +35,8 @@ pub enum Sink {
     },
     /// Overwrites state. Every node sees the state as it was before the call.
     State(StateId),
+    /// The same, for state in the slower tier and from a row on. Its value is a `Spill` to there.
+    Rows(StateId, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,7 +63,7 @@ pub struct Origin {
     pub phase: Phase,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     #[default]
@@ -116,6 +119,10 @@ pub enum Op {
         reducer: Reducer,
         axes: Vec<usize>,
     },
+    /// The mean and the biased variance. The axes stay, with size one.
+    Moments {
+        axes: Vec<usize>,
+    },
     /// Of two matrices, or of two stacks of them.
     MatMul,
     /// Images, filters. These are dense and have no gaps, or else there is one for each channel.
@@ -139,6 +146,11 @@ pub enum Op {
     /// Gives each row's CTC loss, and each frame's and class's share of its alignments. No gradient.
     Alignments,
     Scan(Scan),
+
+    /// Copies to the slower tier: to some state from a row on, or else to anywhere.
+    Spill(Option<(StateId, usize)>),
+    /// Copies from there. Nothing else may read what is there, but for a slice of its rows.
+    Fetch,
 }
 
 /// What the caller gives at each call.
@@ -194,9 +206,53 @@ impl Expression {
     }
 }
 
+impl Program {
+    /// Whether a call overwrites each of so many pieces of state.
+    pub fn assigned(&self, count: usize) -> Vec<bool> {
+        let mut assigned = vec![false; count];
+        for sink in &self.sinks {
+            if let Sink::State(id) | Sink::Rows(id, _) = sink {
+                assigned[id.0] = true;
+            }
+        }
+        assigned
+    }
+}
+
+impl Value {
+    /// A node's first output.
+    pub fn of(node: usize) -> Self {
+        Self { node, index: 0 }
+    }
+}
+
 impl Graph {
     pub fn type_of(&self, value: Value) -> &Type {
         &self.nodes[value.node].outputs[value.index]
+    }
+
+    /// What a value is a view of, or else the value itself.
+    pub fn source(&self, mut value: Value) -> Value {
+        while let (node, [of]) = (&self.nodes[value.node], &self.nodes[value.node].inputs[..])
+            && node.op.is_view()
+        {
+            value = *of;
+        }
+        value
+    }
+
+    /// The multiply-adds of a product or a convolution, and zero for any other node.
+    pub fn multiply_adds(&self, node: &Node) -> usize {
+        let (output, input) = (&node.outputs[0], |at: usize| self.type_of(node.inputs[at]));
+        let each =
+            |results: &Type, filters: &Type| results.len() * (filters.len() / filters.shape[0]);
+        match node.op {
+            Op::MatMul => input(0).len() * output.shape[output.shape.len() - 1],
+            Op::Conv(_) => each(output, input(1)),
+            Op::ConvInputGradient(_) => each(input(0), input(1)),
+            Op::ConvFilterGradient(_) => each(input(1), output),
+            _ => 0,
+        }
     }
 
     /// Appends a node and gives its outputs.

@@ -5,10 +5,11 @@
 //! | Stage | Module | Makes |
 //! |---|---|---|
 //! | lower | `lower`, `gradient` | a graph of primitives for a whole step: forward, backward, update |
-//! | optimise | `passes` | another such graph |
-//! | plan | `plan` | layouts, kernel calls and a place in memory for every tensor |
+//! | optimise | `passes`, in `compile`'s order | another such graph |
+//! | plan | `plan`, `tune` | layouts, kernel calls and a place in memory for every tensor |
 //! | run | `execute` | results, on a pool of threads and without allocating |
 
+mod compile;
 mod engine;
 mod execute;
 mod gradient;
@@ -17,24 +18,63 @@ mod lower;
 mod operations;
 mod passes;
 mod plan;
+mod ports;
+mod store;
 #[cfg(test)]
 mod tests;
+mod tune;
 
-use fathomer_model::{Dims, ModelError};
+use std::path::PathBuf;
 
-pub use engine::{Compiled, Engine};
+use fathomer_model::{Dims, Model, ModelError, Optimiser};
+
+pub use engine::{Compiled, Engine, Watched};
+pub use execute::Copying;
 pub use fathomer_kernels::Isa;
 pub use graph::Phase;
 pub use operations::{Class, Operand, Operation, Reuse, operations};
 pub use passes::Passes;
+pub use plan::{Method, Tactic, Tactics};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub threads: usize,
     pub isa: Isa,
     pub passes: Passes,
     /// With the count of calls so far, this decides every random draw.
     pub seed: u64,
+    /// The algorithm of every convolution that it can do.
+    pub conv: Option<Method>,
+    pub budget: Option<Budget>,
+    /// Whether any request will. If not, the optimiser's state takes no memory.
+    pub trains: bool,
+}
+
+/// The most memory for the state and a step's tensors, and where the rest may wait.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub bytes: usize,
+    pub folder: PathBuf,
+}
+
+impl Options {
+    /// With every pass but tuning, so that the same work gives the same bits.
+    pub fn untuned(threads: usize, seed: u64) -> Self {
+        let passes = Passes { tune: false, ..Passes::ALL };
+        Self { threads, isa: Isa::best(), passes, seed, conv: None, budget: None, trains: true }
+    }
+
+    fn target(&self, model: &Model) -> plan::Target {
+        let Self { isa, threads, passes, conv, trains, .. } = *self;
+        let is_adaptive = |it: &Optimiser| !matches!(it.method, fathomer_model::Method::Sgd { .. });
+        let keeps_zeros = trains && model.optimiser.as_ref().is_some_and(is_adaptive);
+        plan::Target { isa, threads, passes, conv, keeps_zeros }
+    }
+
+    /// The budget, in floats.
+    fn room(&self) -> Option<usize> {
+        self.budget.as_ref().map(|budget| budget.bytes / size_of::<f32>())
+    }
 }
 
 /// What to compile.
@@ -78,6 +118,12 @@ pub enum EngineError {
     TooLarge(Vec<usize>),
     #[error("{} MB of memory are not to be had; choose a smaller batch", .0 / 1_000_000)]
     OutOfMemory(usize),
+    #[error("the step does not fit; raise `memory` to {}MB, or choose a smaller batch", .0.div_ceil(1_000_000))]
+    OverBudget(usize),
+    #[error("its method cannot do `{0}`; delete that entry to tune it again")]
+    WrongMethod(String),
+    #[error("cannot keep tensors in {}: {cause}; name another folder with `spill`", folder.display())]
+    Spill { folder: PathBuf, cause: String },
     #[error("cannot start a thread: {0}")]
     Thread(String),
 }

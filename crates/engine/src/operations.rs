@@ -7,10 +7,12 @@ use std::collections::{BTreeSet, HashMap};
 use fathomer_model::Model;
 use serde::Serialize;
 
-use crate::engine::planned;
+use crate::compile::Compiler;
 use crate::graph::{Element, Phase, Type};
-use crate::plan::{Place, Plan, Step, Work};
+use crate::plan::{Access, Loop, Plan, Role, StateLayout, Step, Tactics, Work};
 use crate::{EngineError, Options, Request};
+
+pub(crate) use names::name_of;
 
 const ELEMENT_BYTES: f64 = 4.0;
 
@@ -69,9 +71,10 @@ pub struct Reuse {
 pub fn operations(
     model: &Model,
     request: &Request,
-    options: Options,
+    options: &Options,
 ) -> Result<Vec<Operation>, EngineError> {
-    Ok(of(model, &planned(model, request, options)?))
+    let (layout, tactics) = (&StateLayout::new(model, options), &Tactics::new());
+    Ok(of(model, &Compiler { model, options, layout, tactics }.plan(request)?))
 }
 
 /// The first copies the inputs in; the rest are the plan's steps.
@@ -93,14 +96,13 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
         depends_on: BTreeSet::new(),
         reuse_distance: None,
     };
-    let steps = plan.steps.iter().zip(1..).map(|(step, index)| {
-        let (name, class, functions) = names::of(model, step);
-        let calls = rounds(plan, index - 1);
+    let steps = plan.body.steps.iter().zip(1..).map(|(step, index)| {
+        let (name, class, functions) = name_of(model, step);
+        let calls = Loop::indices(step.within).count();
         let [inputs, outputs] = operands(plan, step, class, calls);
         let elements: usize = match step.work {
-            Work::MatMul(_) | Work::Correlate(_) | Work::FilterGradient(_) => {
-                step.account.elements()
-            }
+            _ if step.work.is_product() => step.account.elements(),
+            Work::Await(_) => 0,
             _ => step
                 .reads
                 .iter()
@@ -121,7 +123,7 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
             functions,
             inputs,
             outputs,
-            flops: step.account.flops(&step.work, step.split.units),
+            flops: step.account.flops(&step.work, step.grid.rows),
             bytes: ELEMENT_BYTES * elements as f64,
             calls,
             may_be_skipped: step.guard.is_some(),
@@ -131,10 +133,6 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
     let mut all: Vec<_> = [feed.clone()].into_iter().chain(steps).collect();
     link(plan, &mut all);
     all
-}
-
-fn rounds(plan: &Plan, step: usize) -> usize {
-    plan.loops.iter().find(|each| each.steps.contains(&step)).map_or(1, |each| each.length)
 }
 
 /// A copy, a packing and a sum of partial sums have their own sizes. Any other step has its node's tensors.
@@ -150,8 +148,8 @@ fn operands(plan: &Plan, step: &Step, class: Class, rounds: usize) -> [Vec<Opera
         Work::Pack(_) | Work::Reduce(_) if !is_whole => {
             moved.map(|sizes| sizes.into_iter().map(|size| operand(&Type::float([size]))).collect())
         }
-        Work::Map(map) if class == Class::Movement => {
-            [(); 2].map(|()| vec![operand(&Type::float([map.len]))])
+        Work::Map(_) if class == Class::Movement || step.account.role != Role::Other => {
+            [(); 2].map(|()| vec![operand(&Type::float([step.grid.rows]))])
         }
         _ => [&step.account.inputs, &step.account.outputs]
             .map(|types| types.iter().map(operand).collect()),
@@ -159,11 +157,11 @@ fn operands(plan: &Plan, step: &Step, class: Class, rounds: usize) -> [Vec<Opera
 }
 
 /// The elements of a buffer that one call reads or writes.
-fn touched(plan: &Plan, step: &Step, place: Place, rounds: usize) -> usize {
+fn touched(plan: &Plan, step: &Step, Access { place, .. }: Access, rounds: usize) -> usize {
     let whole = plan.addresses[place.buffer].len;
     let part = if place.per_index > 0 { whole / rounds } else { whole };
     match &step.work {
-        Work::Map(map) => part.min(map.len),
+        Work::Map(_) => part.min(step.grid.rows),
         Work::Gather(_) => part.min(step.account.outputs[0].len()),
         _ => part,
     }
@@ -175,13 +173,12 @@ fn link(plan: &Plan, all: &mut [Operation]) {
     writers.extend(plan.feeds.iter().map(|(_, port)| (port.place.buffer, [0].into())));
     let (mut now, mut last_use) = (Reuse::default(), HashMap::<usize, Reuse>::new());
     last_use.extend(writers.keys().map(|&buffer| (buffer, now)));
-    for (number, round) in plan.order() {
-        let (step, operation) = (&plan.steps[number], &mut all[number + 1]);
-        let root = |place: &Place| plan.roots[place.buffer];
+    for (number, round) in plan.body.order() {
+        let (step, operation) = (&plan.body.steps[number], &mut all[number + 1]);
+        let root = |access: &Access| plan.roots[access.place.buffer];
         // From the third round on, nothing new is seen.
         if round < 2 {
-            let sources =
-                step.reads.iter().chain(&step.guard).filter_map(|read| writers.get(&root(read)));
+            let sources = step.uses().filter_map(|read| writers.get(&root(read)));
             operation.depends_on.extend(sources.flatten());
             for write in &step.writes {
                 let earlier = writers.entry(root(write)).or_default();

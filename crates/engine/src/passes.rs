@@ -1,24 +1,70 @@
-//! Passes: plain functions from a graph to one with the same results.
+//! Passes: plain functions from a graph to one with the same results. They know nothing of the
+//! processor.
 
-mod fuse;
-mod prune;
+pub(crate) mod fold;
+pub(crate) mod fuse;
+pub(crate) mod prune;
+pub(crate) mod recompute;
+pub(crate) mod reorder;
+pub(crate) mod segment;
+pub(crate) mod simplify;
 
-use crate::graph::Graph;
+use crate::graph::{Builder, Graph, Node, Value};
 
-/// Which optional passes run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Passes {
-    /// Merges chains of pointwise functions into one pass over memory.
-    pub fuse: bool,
+macro_rules! switches {
+    ($($(#[$meaning:meta])+ $name:ident,)+) => {
+        /// Which optimisations are on.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct Passes {
+            $($(#[$meaning])+ pub $name: bool,)+
+        }
+
+        impl Passes {
+            pub const ALL: Self = Self { $($name: true),+ };
+            pub const NONE: Self = Self { $($name: false),+ };
+
+            /// Each switch, by the name of its option.
+            pub fn switches(&mut self) -> Vec<(&'static str, &mut bool)> {
+                vec![$((stringify!($name), &mut self.$name)),+]
+            }
+        }
+    };
 }
 
-impl Passes {
-    pub const ALL: Self = Self { fuse: true };
-    pub const NONE: Self = Self { fuse: false };
+switches! {
+    /// Rewrites by algebra, and computes no sum twice.
+    simplify,
+    /// Merges scales and shifts into weights, and computes what no input affects only once.
+    fold,
+    /// Packs weights that a call does not change only once.
+    prepack,
+    /// Updates each parameter as soon as its gradient is known.
+    reorder,
+    /// Merges chains of pointwise functions into one pass over memory.
+    fuse,
+    /// Runs operations that feed one another a tile at a time, as one kernel.
+    chain,
+    /// Runs a loop whose rows are independent as one kernel over all its steps.
+    loops,
+    /// Keeps the threads at work for the whole step, and lets independent kernels overlap.
+    persistent,
+    /// Lets convolutions use fewer multiplications.
+    winograd,
+    /// Times the ways to do each product and convolution, and keeps the quickest.
+    tune,
+}
 
-    pub(crate) fn run(self, graph: &Graph) -> Graph {
-        // Lowering and differentiation leave unused nodes, so pruning is not optional.
-        let graph = prune::prune(graph);
-        if self.fuse { fuse::fuse(&graph) } else { graph }
+/// Builds a graph again. `replace` gets each node's number and the node with its new inputs, and
+/// may give other values for its outputs.
+fn rewrite(
+    graph: &Graph,
+    mut replace: impl FnMut(&Builder, usize, &mut Node) -> Option<Vec<Value>>,
+) -> Graph {
+    let (b, mut renamed) = (Builder::default(), Vec::<Vec<Value>>::new());
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let mut node = node.renamed(|value| renamed[value.node][value.index]);
+        b.imitate(&node);
+        renamed.push(replace(&b, id, &mut node).unwrap_or_else(|| b.copy(node)));
     }
+    b.finish(graph.results.iter().map(|result| renamed[result.node][result.index]).collect())
 }

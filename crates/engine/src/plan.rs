@@ -1,62 +1,74 @@
-//! A plan: the kernel calls of one program, in order, with every tensor's place in memory fixed.
+//! A plan: the kernel calls of one program, with every tensor's place in memory and every thread's
+//! share of the work fixed.
+//!
+//! The planner makes *steps*, each of one function. Steps that can run a tile at a time form a
+//! *kernel*, and kernels that do not depend on one another a *wave*, which ends in a barrier.
 
 mod account;
+mod assemble;
+mod assign;
+mod chain;
+mod conv;
 mod depthwise;
+mod grid;
 mod images;
+mod levels;
 mod loops;
 mod map;
 mod matmul;
 mod memory;
+mod packing;
 mod planner;
 mod rows;
+mod schedule;
+mod state;
+mod steady;
+mod tactics;
+mod text;
+mod transfers;
 mod view;
 
-use std::ops::Range;
-
 use fathomer_kernels::depthwise::Depthwise;
+use fathomer_kernels::pool::Pooling;
 use fathomer_model::DType;
 
 pub use account::{Account, Role};
-pub use images::{Correlate, FilterGradient};
-pub use map::{CHUNK, Instruction, Map, Source, Stream};
+pub use conv::{Algorithm, Conv};
+pub use grid::Grid;
+pub use map::{CHUNK, Map, Stream};
 pub use matmul::{MatMul, Pack, Strides};
-pub use memory::{ALIGNMENT, Address, Space, StateLayout};
-pub use planner::plan;
+pub use memory::{ALIGNMENT, Address, Space};
+pub use planner::{Target, plan};
 pub use rows::{Alignments, Lookup, Reduce};
+pub use schedule::{Kernel, Schedule, Task};
+pub use state::StateLayout;
+pub use tactics::{Method, Problem, Tactic, Tactics};
+pub use transfers::{Filed, Transfer};
 
+use crate::Passes;
 use crate::graph::{Feed, Origin};
 
 pub struct Plan {
-    pub steps: Vec<Step>,
-    pub loops: Vec<Loop>,
+    /// What no input affects. Its results last until the state or the plan changes.
+    pub prelude: Schedule,
+    pub body: Schedule,
     /// By buffer.
     pub addresses: Vec<Address>,
     /// By buffer: the outermost one that holds it.
     pub roots: Vec<usize>,
     /// The floats that all buffers but the state need.
     pub arena_len: usize,
-    /// The floats of scratch that each thread needs.
-    pub scratch_len: usize,
+    /// The floats of scratch that each thread needs: first for a step, then for a kernel's buffers.
+    pub scratch_lens: [usize; 2],
     pub constants: Vec<(Place, f32)>,
     pub feeds: Vec<(Feed, Port)>,
     pub outputs: Vec<(String, DType, Port)>,
-}
-
-impl Plan {
-    /// Each call's step and its round of a loop, in the order in which they run.
-    pub fn order(&self) -> Vec<(usize, usize)> {
-        let (mut order, mut next) = (Vec::new(), 0);
-        for each in &self.loops {
-            order.extend((next..each.steps.start).map(|step| (step, 0)));
-            order.extend(
-                (0..each.length)
-                    .flat_map(|round| each.steps.clone().map(move |step| (step, round))),
-            );
-            next = each.steps.end;
-        }
-        order.extend((next..self.steps.len()).map(|step| (step, 0)));
-        order
-    }
+    /// By piece of state: whether a call overwrites it.
+    pub assigned: Vec<bool>,
+    /// Those that it was made with.
+    pub passes: Passes,
+    /// Those of its products and convolutions that can be done in several ways.
+    pub problems: Vec<Problem>,
 }
 
 /// A row-major tensor that the caller writes or reads.
@@ -65,11 +77,21 @@ pub struct Port {
     pub shape: Vec<usize>,
 }
 
-/// Some steps, run once for each index. Loops do not nest.
+/// Loops do not nest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loop {
-    pub steps: Range<usize>,
+    /// Tells it from its neighbours.
+    pub number: usize,
     pub length: usize,
     pub reverse: bool,
+}
+
+impl Loop {
+    /// The index of each round. What is in no loop has one round.
+    pub fn indices(of: Option<Self>) -> impl Iterator<Item = usize> {
+        let (length, reverse) = of.map_or((1, false), |of| (of.length, of.reverse));
+        (0..length).map(move |round| if reverse { length - 1 - round } else { round })
+    }
 }
 
 /// An element of a buffer.
@@ -87,64 +109,86 @@ impl Place {
     }
 }
 
-/// Work that all threads share, and finish before the next step starts.
+/// A step's use of a buffer, or of the part that belongs to its loop's index.
+///
+/// When the step's rows are cut into `slices` equal runs, each touches only its own slice of that.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub place: Place,
+    pub slices: usize,
+    pub slice_len: usize,
+}
+
+impl Access {
+    pub fn len(&self) -> usize {
+        self.slices * self.slice_len
+    }
+}
+
 pub struct Step {
     pub work: Work,
-    pub reads: Vec<Place>,
-    pub writes: Vec<Place>,
-    pub split: Split,
-    pub guard: Option<Place>,
+    pub reads: Vec<Access>,
+    pub writes: Vec<Access>,
+    pub grid: Grid,
+    pub guard: Option<Access>,
+    pub within: Option<Loop>,
     pub origin: Origin,
     pub account: Account,
 }
 
-/// Different units of a step's work write different elements.
-pub enum Work {
-    Map(Map),
-    Reduce(Reduce),
-    Pack(Pack),
-    MatMul(MatMul),
-    Correlate(Correlate),
-    FilterGradient(FilterGradient),
-    /// A unit is a row of positions.
-    Depthwise(Depthwise),
-    /// A unit is an image, here and in the next three.
-    DepthwiseInputGradient(Depthwise),
-    DepthwiseFilterGradient(Depthwise),
-    MaxPool(fathomer_kernels::pool::Pooling),
-    MaxPoolGradient(fathomer_kernels::pool::Pooling),
-    /// A unit is an id.
-    Gather(Lookup),
-    /// A unit is a row of the table.
-    ScatterAdd(Lookup),
-    /// A unit is a row of the batch.
-    Alignments(Alignments),
-}
-
-/// Units of work, divided evenly into tasks.
-#[derive(Clone, Copy, Debug)]
-pub struct Split {
-    pub units: usize,
-    pub tasks: usize,
-}
-
-impl Split {
-    /// Handing a task to another thread pays from about this many vector operations' elements.
-    const LEAST_COST: usize = 24_000;
-    /// More tasks than threads, so that a thread that is held up leaves its share to the others.
-    const TASKS_A_THREAD: usize = 8;
-
-    /// `cost` counts elements times the simple operations on each.
-    pub fn new(units: usize, cost: usize, threads: usize) -> Self {
-        let most = if threads == 1 { 1 } else { threads * Self::TASKS_A_THREAD };
-        let tasks = (cost / Self::LEAST_COST).clamp(1, most);
-        Self {
-            units,
-            tasks: units.min(if tasks > threads { tasks / threads * threads } else { tasks }),
-        }
+impl Step {
+    /// The reads and the guard.
+    pub fn uses(&self) -> impl Iterator<Item = &Access> {
+        self.reads.iter().chain(&self.guard)
     }
 
-    pub fn units_of(&self, task: usize) -> Range<usize> {
-        self.units * task / self.tasks..self.units * (task + 1) / self.tasks
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.uses().chain(&self.writes)
+    }
+}
+
+/// Comments say what a row of the step's grid is, and a part.
+pub enum Work {
+    /// An element.
+    Map(Map),
+    /// A block.
+    Reduce(Reduce),
+    /// There is one row; a panel.
+    Pack(Pack),
+    /// A row of one product; a panel.
+    MatMul(MatMul),
+    /// A row of positions; a panel.
+    Correlate(Conv),
+    /// An image, to which each of its patches' gradients is added.
+    SpreadGradient(Conv),
+    /// A sum over a share of the positions; a panel.
+    FilterGradient(Conv),
+    /// A row of positions.
+    Depthwise(Depthwise),
+    /// An image, here and in the next three.
+    DepthwiseInputGradient(Depthwise),
+    DepthwiseFilterGradient(Depthwise),
+    MaxPool(Pooling),
+    MaxPoolGradient(Pooling),
+    /// An id.
+    Gather(Lookup),
+    /// A row of the table.
+    ScatterAdd(Lookup),
+    /// A row of the batch.
+    Alignments(Alignments),
+    /// Starts a copy to or from the slower tier.
+    Start(Transfer),
+    /// Waits until so many copies have ended.
+    Await(usize),
+}
+
+impl Work {
+    pub fn is_product(&self) -> bool {
+        use Work::*;
+        matches!(self, MatMul(_) | Correlate(_) | SpreadGradient(_) | FilterGradient(_))
+    }
+
+    pub fn is_transfer(&self) -> bool {
+        matches!(self, Self::Start(_) | Self::Await(_))
     }
 }

@@ -2,7 +2,9 @@
 //! differences. That the layers mean what PyTorch means is tested against PyTorch.
 
 mod behaviour;
+mod budgets;
 mod interpreter;
+mod optimisations;
 mod random_models;
 
 use std::collections::BTreeMap;
@@ -13,9 +15,11 @@ use fathomer_zoo::specimens::{self, Specimen};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::compile::{Compiler, Economy};
 use crate::graph::{Program, Sink};
 use crate::lower::lower;
-use crate::{Engine, Isa, Options, Passes, Purpose, Request};
+use crate::plan::{Plan, StateLayout};
+use crate::{Budget, Engine, Isa, Method, Options, Passes, Purpose, Request, Tactic, Tactics};
 use interpreter::{Interpreter, Numbers};
 
 const SEED: u64 = 11;
@@ -25,7 +29,34 @@ fn request(entry: &str, dims: &Dims, purpose: Purpose) -> Request {
 }
 
 fn options(isa: Isa, threads: usize, passes: Passes) -> Options {
-    Options { threads, isa, passes, seed: SEED }
+    Options { isa, passes: Passes { tune: false, ..passes }, ..Options::untuned(threads, SEED) }
+}
+
+fn usual() -> Options {
+    Options::untuned(2, SEED)
+}
+
+fn specimen(name: &str) -> Specimen {
+    specimens::all().unwrap().into_iter().find(|specimen| specimen.model.name == name).unwrap()
+}
+
+fn compiling<T>(model: &Model, options: &Options, work: impl FnOnce(Compiler<'_>) -> T) -> T {
+    let (layout, tactics) = (&StateLayout::new(model, options), &Tactics::new());
+    work(Compiler { model, options, layout, tactics })
+}
+
+fn plan(model: &Model, request: &Request, options: &Options) -> Plan {
+    compiling(model, options, |compiler| compiler.plan(request).unwrap())
+}
+
+/// Any method that each problem allows, with sizes that the tuner would never try.
+fn any_tactics(plan: &Plan, rng: &mut ChaCha8Rng) -> Tactics {
+    let any = |problem: &crate::plan::Problem| {
+        let method = problem.candidates[rng.random_range(0..problem.candidates.len())].method;
+        let [tile, depth, sums] = [60, 40, 5].map(|most| rng.random_range(0..most));
+        (problem.key.clone(), Tactic { method, tile, depth, sums, packs: rng.random() })
+    };
+    plan.problems.iter().map(any).collect()
 }
 
 fn engine(model: &Model, options: Options) -> Engine {
@@ -62,6 +93,11 @@ impl<'a> Reference<'a> {
             match sink {
                 Sink::Output { name, .. } => drop(outputs.insert(name.clone(), result)),
                 Sink::State(id) => self.state[id.0] = result,
+                &Sink::Rows(id, row) => {
+                    let first =
+                        row * self.model.state[id.0].shape.iter().skip(1).product::<usize>();
+                    self.state[id.0][first..][..result.len()].copy_from_slice(&result);
+                }
             }
         }
         self.calls += 1;
@@ -83,7 +119,7 @@ fn assert_close(what: &str, found: &[f64], expected: &[f64], tolerance: f64, flo
 }
 
 /// Every output and the state after each of some calls, against the interpreter on the graph as it
-/// was before any pass.
+/// was before any pass. Ways with three threads get random tactics.
 fn assert_matches_interpreter(
     model: &Model,
     request: &Request,
@@ -93,9 +129,13 @@ fn assert_matches_interpreter(
     let program = lower(model, request).unwrap();
     let mut reference = Reference::new(model);
     let expected: Vec<_> = batches.iter().map(|batch| reference.call(&program, batch)).collect();
-    for &options in all {
-        let what = format!("{} {request:?} {options:?}", model.name);
-        let mut engine = engine(model, options);
+    let mut rng = ChaCha8Rng::seed_from_u64(program.graph.nodes.len() as u64);
+    for options in all {
+        let mut engine = engine(model, options.clone());
+        if options.threads == 3 {
+            engine.tactics = any_tactics(&plan(model, request, options), &mut rng);
+        }
+        let what = format!("{} {request:?} {options:?} {:?}", model.name, engine.tactics);
         let compiled = engine.compile(request).unwrap();
         for (batch, expected) in batches.iter().zip(&expected) {
             engine.run(compiled, &[batch]).unwrap();
@@ -111,7 +151,7 @@ fn assert_matches_interpreter(
                 );
             }
         }
-        let weights = engine.weights();
+        let weights = engine.weights().unwrap();
         for (state, expected) in
             model.state.iter().zip(&reference.state).filter(|pair| pair.0.is_weight())
         {
@@ -126,10 +166,19 @@ fn assert_matches_interpreter(
     }
 }
 
+/// Each instruction set, some passes, and none.
 fn every_way() -> Vec<Options> {
-    let fused = Isa::available().into_iter().map(|isa| options(isa, 2, Passes::ALL));
-    fused
-        .chain([options(Isa::best(), 1, Passes::NONE), options(Isa::best(), 3, Passes::ALL)])
+    let all = Isa::available().into_iter().map(|isa| options(isa, 3, Passes::ALL));
+    let some = [0, 1].map(|parity| {
+        let mut passes = Passes::NONE;
+        passes.switches().into_iter().skip(parity).step_by(2).for_each(|(_, on)| *on = true);
+        options(Isa::best(), 2 - parity, passes)
+    });
+    [usual()]
+        .into_iter()
+        .chain(all)
+        .chain(some)
+        .chain([options(Isa::best(), 1, Passes::NONE)])
         .collect()
 }
 

@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fathomer_data::{Dataset, Shapes};
-use fathomer_engine::{Engine, Isa, Options, Passes, Purpose, Request};
+use fathomer_engine::{Engine, Options, Purpose, Request};
 use fathomer_model::TRAIN;
 use fathomer_zoo::{Choices, select};
 
@@ -38,7 +38,7 @@ fn workloads_learn_a_batch_without_allocating() {
         let flops = model.cost(model.entry(TRAIN).unwrap(), &recipe.dims(4)).unwrap().flops;
         let steps = if flops < 1e6 { 1000 } else { 40 };
         let weights = model.initial_weights(0);
-        let options = Options { threads: 2, isa: Isa::best(), passes: Passes::ALL, seed: 0 };
+        let options = Options::untuned(2, 0);
         let mut engine = Engine::new(model, options).unwrap();
         engine.load(&weights).unwrap();
         let (entry, dims) = (TRAIN.to_owned(), recipe.dims(4));

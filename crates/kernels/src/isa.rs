@@ -7,8 +7,33 @@ use pulp::{Arch, Simd, WithSimd};
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
 pub struct Isa {
-    pub(crate) arch: Arch,
+    pub(crate) arch: Target,
     name: &'static str,
+    /// The floats in a vector.
+    pub(crate) lanes: usize,
+    pub(crate) registers: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target {
+    Real(Arch),
+    #[cfg(feature = "emulated")]
+    Lanes16,
+    #[cfg(feature = "emulated")]
+    Lanes4,
+}
+
+impl Target {
+    #[inline(always)]
+    pub fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
+        match self {
+            Self::Real(arch) => arch.dispatch(op),
+            #[cfg(feature = "emulated")]
+            Self::Lanes16 => Simd::vectorize(pulp::Scalar512b, op),
+            #[cfg(feature = "emulated")]
+            Self::Lanes4 => Simd::vectorize(pulp::Scalar128b, op),
+        }
+    }
 }
 
 impl Isa {
@@ -18,20 +43,32 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use pulp::x86::{V3, V4};
-            found.extend(V4::try_new().map(|simd| Self { arch: Arch::V4(simd), name: "avx512" }));
-            found.extend(V3::try_new().map(|simd| Self { arch: Arch::V3(simd), name: "avx2" }));
+            found.extend(V4::try_new().map(|simd| Self::of(simd, Arch::V4(simd), "avx512")));
+            found.extend(V3::try_new().map(|simd| Self::of(simd, Arch::V3(simd), "avx2")));
         }
         #[cfg(target_arch = "aarch64")]
         found.extend(
-            pulp::aarch64::Neon::try_new()
-                .map(|simd| Self { arch: Arch::Neon(simd), name: "neon" }),
+            pulp::aarch64::Neon::try_new().map(|simd| Self::of(simd, Arch::Neon(simd), "neon")),
         );
-        found.push(Self { arch: Arch::Scalar, name: "scalar" });
+        #[cfg(feature = "emulated")]
+        found.extend([
+            Self { arch: Target::Lanes16, name: "like-avx512", lanes: 16, registers: 32 },
+            Self { arch: Target::Lanes4, name: "like-neon", lanes: 4, registers: 32 },
+        ]);
+        found.push(Self::of(pulp::Scalar::new(), Arch::Scalar, "scalar"));
         found
+    }
+
+    fn of<S: Simd>(_: S, arch: Arch, name: &'static str) -> Self {
+        Self { arch: Target::Real(arch), name, lanes: S::F32_LANES, registers: S::REGISTER_COUNT }
     }
 
     pub fn best() -> Self {
         Self::available()[0]
+    }
+
+    pub fn lanes(self) -> usize {
+        self.lanes
     }
 
     pub fn name(self) -> &'static str {
@@ -51,18 +88,6 @@ impl Isa {
             }
         }
         self.arch.dispatch(Inline(work));
-    }
-
-    /// The floats in a vector, and the number of vector registers.
-    pub(crate) fn vectors(self) -> (usize, usize) {
-        struct Query;
-        impl WithSimd for Query {
-            type Output = (usize, usize);
-            fn with_simd<S: Simd>(self, _: S) -> Self::Output {
-                (S::F32_LANES, S::REGISTER_COUNT)
-            }
-        }
-        self.arch.dispatch(Query)
     }
 }
 
@@ -132,3 +157,23 @@ mod control {
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 compile_error!("Fathomer's kernels run on x86-64 and AArch64");
+
+/// Runs a block that is compiled for each instruction set, with its `Simd` under the first name.
+/// The block sees only the values that are listed, whose types may use the lifetime `'a`.
+macro_rules! with_simd {
+    ($isa:expr, |$simd:ident: $S:ident, $($name:ident: $type:ty),+ $(,)?| $body:block) => {{
+        struct Call<'a> { $($name: $type),+ }
+        impl<'a> pulp::WithSimd for Call<'a> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<$S: pulp::Simd>(self, $simd: $S) {
+                #[allow(unused_mut)]
+                let Self { $(mut $name),+ } = self;
+                $body
+            }
+        }
+        $isa.arch.dispatch(Call { $($name),+ })
+    }};
+}
+pub(crate) use with_simd;

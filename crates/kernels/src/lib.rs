@@ -15,6 +15,7 @@ mod math;
 pub mod matmul;
 pub mod pointwise;
 pub mod pool;
+pub mod program;
 pub mod random;
 pub mod reduce;
 pub mod strided;

@@ -1,5 +1,5 @@
-//! Elementary functions without branches or calls, so that loops over them vectorise. They fuse no
-//! multiply-add, and so give the same bits on every instruction set.
+//! Elementary functions without branches or calls, so that loops over them vectorise. They spell out
+//! which multiply-adds are fused, and so give the same bits on every instruction set.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, PI, SQRT_2};
 
@@ -14,7 +14,7 @@ const ROUNDER: f32 = 12_582_912.0;
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     let mut sum = coefficients[N - 1];
     for index in (0..N - 1).rev() {
-        sum = sum * x + coefficients[index];
+        sum = sum.mul_add(x, coefficients[index]);
     }
     sum
 }
@@ -22,11 +22,11 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 /// Gives `(n, e^r - 1)` for `x = n ln 2 + r`, by Taylor's series on `|r| ≤ ln 2 / 2`.
 #[inline(always)]
 fn reduce_exp(x: f32) -> (i32, f32) {
-    let shifted = x * LOG2_E + ROUNDER;
+    let shifted = x.mul_add(LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
-    let r = x - n * LN_2[0] - n * LN_2[1];
+    let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x));
     let tail = polynomial(r, [1. / 2., 1. / 6., 1. / 24., 1. / 120., 1. / 720., 1. / 5040.]);
-    (shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, r + r * r * tail)
+    (shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, (r * r).mul_add(tail, r))
 }
 
 #[inline(always)]

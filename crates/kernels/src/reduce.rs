@@ -1,8 +1,9 @@
-//! Sums and maxima down the rows of a matrix.
+//! Sums, maxima and moments down the rows of a matrix.
 
-use pulp::{Simd, WithSimd};
+use pulp::Simd;
 
 use crate::Isa;
+use crate::isa::with_simd;
 use crate::vector::{load, store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,18 +14,19 @@ pub enum Reducer {
 
 /// `from` is `[groups, rows, width]`, and `to` is `[groups, width]`.
 pub fn reduce(isa: Isa, reducer: Reducer, from: &[f32], [rows, width]: [usize; 2], to: &mut [f32]) {
-    let mut groups = from.chunks_exact(rows * width).zip(to.chunks_exact_mut(width));
-    match reducer {
-        Reducer::Sum => isa.arch.dispatch(Sums(groups)),
-        Reducer::Max => isa.vectorise(
-            #[inline(always)]
-            || {
-                for (group, to) in &mut groups {
-                    maxima(group, to);
-                }
-            },
-        ),
-    }
+    with_simd!(isa, |simd: S,
+                     reducer: Reducer,
+                     from: &'a [f32],
+                     rows: usize,
+                     width: usize,
+                     to: &'a mut [f32]| {
+        for (group, to) in from.chunks_exact(rows * width).zip(to.chunks_exact_mut(width)) {
+            match reducer {
+                Reducer::Sum => sum_columns(simd, group, None, to),
+                Reducer::Max => maxima(group, to),
+            }
+        }
+    });
 }
 
 #[inline(always)]
@@ -52,35 +54,90 @@ fn fold_rows(group: &[f32], to: &mut [f32], combine: impl Fn(f32, f32) -> f32) {
     }
 }
 
-struct Sums<I>(I);
+/// Vectors that are summed side by side, as each addition must wait for the one before it.
+const CHAINS: usize = 4;
 
-impl<'a, I: Iterator<Item = (&'a [f32], &'a mut [f32])>> WithSimd for Sums<I> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        for (group, to) in self.0 {
-            match to.len() {
-                1 => {
-                    let (vectors, tail) = S::as_simd_f32s(group);
-                    let mut sum = load(simd, tail);
-                    for &vector in vectors {
-                        sum = simd.add_f32s(sum, vector);
-                    }
-                    to[0] = simd.reduce_sum_f32s(sum);
-                }
-                // Narrow columns are summed in a register each; wide ones would stride the cache.
-                width @ ..=128 => {
-                    for (index, to) in to.chunks_mut(S::F32_LANES).enumerate() {
-                        let mut sum = simd.splat_f32s(0.0);
-                        for row in group[index * S::F32_LANES..].chunks(width) {
-                            sum = simd.add_f32s(sum, load(simd, &row[..to.len()]));
-                        }
-                        store(simd, to, sum);
-                    }
-                }
-                _ => fold_rows(group, to, |sum, x| sum + x),
+/// Gives each of `to` its column's sum, of the squared distances from `centres` if there are any.
+#[inline(always)]
+fn sum_columns<S: Simd>(simd: S, group: &[f32], centres: Option<&[f32]>, to: &mut [f32]) {
+    let (width, zero) = (to.len(), simd.splat_f32s(0.0));
+    macro_rules! add {
+        ($sum:expr, $x:expr, $centre:expr) => {
+            $sum = if centres.is_some() {
+                let distance = simd.sub_f32s($x, $centre);
+                simd.mul_add_e_f32s(distance, distance, $sum)
+            } else {
+                simd.add_f32s($sum, $x)
+            }
+        };
+    }
+    let mut sums = [zero; CHAINS];
+    if let [only] = to {
+        let centre = centres.map_or(0.0, |centres| centres[0]);
+        let (vectors, tail) = S::as_simd_f32s(group);
+        let (blocks, rest) = vectors.as_chunks::<CHAINS>();
+        for block in blocks {
+            for (sum, &x) in sums.iter_mut().zip(block) {
+                add!(*sum, x, simd.splat_f32s(centre));
             }
         }
+        for &x in rest {
+            add!(sums[0], x, simd.splat_f32s(centre));
+        }
+        let term = |&x: &f32| if centres.is_some() { (x - centre) * (x - centre) } else { x };
+        *only = simd.reduce_sum_f32s(total(simd, sums)) + tail.iter().map(term).sum::<f32>();
+        return;
     }
+    let (centres_or_any, wide) = (centres.unwrap_or(group), CHAINS * S::F32_LANES);
+    for first in (0..width / wide).map(|block| block * wide) {
+        let own = S::as_simd_f32s(&centres_or_any[first..first + wide]).0;
+        sums = [zero; CHAINS];
+        for row in group.chunks_exact(width) {
+            let row = S::as_simd_f32s(&row[first..first + wide]).0;
+            for chain in 0..CHAINS {
+                add!(sums[chain], row[chain], own[chain]);
+            }
+        }
+        to[first..first + wide].copy_from_slice(bytemuck::cast_slice(&sums));
+    }
+    for first in (width / wide * wide..width).step_by(S::F32_LANES) {
+        let centre = load(simd, &centres_or_any[first..width]);
+        let mut blocks = group.chunks_exact(CHAINS * width);
+        sums = [zero; CHAINS];
+        // A load may run on into the next row: those lanes are not stored.
+        for block in &mut blocks {
+            for (chain, sum) in sums.iter_mut().enumerate() {
+                add!(*sum, load(simd, &block[chain * width + first..]), centre);
+            }
+        }
+        for row in blocks.remainder().chunks_exact(width) {
+            add!(sums[0], load(simd, &row[first..]), centre);
+        }
+        store(simd, &mut to[first..], total(simd, sums));
+    }
+}
+
+#[inline(always)]
+fn total<S: Simd>(simd: S, [a, b, c, d]: [S::f32s; CHAINS]) -> S::f32s {
+    simd.add_f32s(simd.add_f32s(a, b), simd.add_f32s(c, d))
+}
+
+/// Each column's mean and biased variance, in two passes so that nothing cancels. Shapes are as for
+/// [`reduce`].
+pub fn moments(isa: Isa, from: &[f32], [rows, width]: [usize; 2], to: [&mut [f32]; 2]) {
+    let [means, variances] = to;
+    with_simd!(isa, |simd: S,
+                     from: &'a [f32],
+                     rows: usize,
+                     width: usize,
+                     means: &'a mut [f32],
+                     variances: &'a mut [f32]| {
+        let to = means.chunks_exact_mut(width).zip(variances.chunks_exact_mut(width));
+        for (group, (means, variances)) in from.chunks_exact(rows * width).zip(to) {
+            sum_columns(simd, group, None, means);
+            means.iter_mut().for_each(|sum| *sum /= rows as f32);
+            sum_columns(simd, group, Some(means), variances);
+            variances.iter_mut().for_each(|sum| *sum /= rows as f32);
+        }
+    });
 }

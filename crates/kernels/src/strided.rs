@@ -39,6 +39,29 @@ impl Walk {
         matches!(self.axes[..], [(_, 0), (1, _), ..])
     }
 
+    /// The size and the stride of the outermost axis.
+    pub fn outermost(&self) -> (usize, isize) {
+        self.axes.iter().copied().rfind(|&(size, _)| size > 1).unwrap_or((1, 0))
+    }
+
+    /// After how many elements it visits the same ones again, if it does.
+    pub fn period(&self) -> Option<usize> {
+        let outermost = self.axes.iter().rposition(|&(size, _)| size > 1)?;
+        let inner = self.axes[..outermost].iter().map(|&(size, _)| size);
+        (self.axes[outermost].1 == 0).then(|| inner.product())
+    }
+
+    /// The offset of some elements, if they lie side by side.
+    #[inline]
+    pub fn run(&self, elements: Range<usize>) -> Option<isize> {
+        let (width, step) = self.axes[0];
+        if step != 1 || width < elements.len() {
+            return None;
+        }
+        let (offset, [column, ..]) = self.locate(elements.start);
+        (column + elements.len() <= width).then_some(offset)
+    }
+
     /// How far from the first element visited the one at this index lies.
     pub fn offset(&self, index: usize) -> isize {
         self.locate(index).0
@@ -91,8 +114,9 @@ impl Walk {
         }
     }
 
-    /// Fills `to` with the elements from index `start`. The tensor begins at `from[base]`.
-    pub fn gather(&self, isa: Isa, from: &[f32], base: usize, start: usize, to: &mut [f32]) {
+    /// Fills `to` with the elements from index `start`. The tensor begins at `from[base]`, which
+    /// may be outside `from` if these elements are not.
+    pub fn gather(&self, isa: Isa, from: &[f32], base: isize, start: usize, to: &mut [f32]) {
         struct Gather<'a>(&'a Walk, &'a [f32], isize, usize, &'a mut [f32]);
 
         impl WithSimd for Gather<'_> {
@@ -124,7 +148,7 @@ impl Walk {
             }
         }
 
-        isa.arch.dispatch(Gather(self, from, base as isize, start, to));
+        isa.arch.dispatch(Gather(self, from, base, start, to));
     }
 
     /// Writes `from` over the elements from index `start`. `to` begins at that element, so the

@@ -1,7 +1,7 @@
 //! The register tile at the heart of every matrix product and convolution.
 //!
-//! The right operand is packed. The left one is read in place, a broadcast at a time, through any
-//! row offsets, so a convolution needs no unrolled copy of its patches.
+//! The right operand is a panel, a few vectors wide. The left one is read in place, a broadcast at
+//! a time, through any row offsets, so a convolution needs no unrolled copy of its patches.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -10,10 +10,12 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use crate::Isa;
-use crate::vector::{load, store};
+use crate::vector::{LINE, load, prefetch, store};
 
 /// With four vectors a row this fills 32 registers, and with two it fills 16.
 pub(crate) const TILE_ROWS: usize = 6;
+/// Steps along the depth from one prefetch to the next.
+const UNROLLED: usize = 4;
 
 /// A block of a row-major matrix. Unlike a slice, it does not claim what lies between its rows, so
 /// threads can write blocks that stand side by side.
@@ -42,12 +44,29 @@ impl<'a> MatrixMut<'a> {
         self.rows
     }
 
-    pub(crate) fn columns(&mut self, range: Range<usize>) -> MatrixMut<'_> {
-        assert!(range.start < range.end && range.end <= self.columns);
-        // SAFETY: a part of each row, for as long as this block is borrowed.
-        unsafe {
-            MatrixMut::from_raw(self.first.add(range.start), self.rows, range.len(), self.stride)
-        }
+    #[inline(always)]
+    pub(crate) fn block(&mut self, rows: Range<usize>, columns: Range<usize>) -> MatrixMut<'_> {
+        assert!(rows.start < rows.end && rows.end <= self.rows);
+        assert!(columns.start < columns.end && columns.end <= self.columns);
+        let first = self.first.wrapping_add(rows.start * self.stride + columns.start);
+        // SAFETY: a part of some rows, for as long as this block is borrowed.
+        unsafe { MatrixMut::from_raw(first, rows.len(), columns.len(), self.stride) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn columns(&mut self, columns: Range<usize>) -> MatrixMut<'_> {
+        self.block(0..self.rows, columns)
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&mut self, row: usize) -> &mut [f32] {
+        assert!(row < self.rows);
+        // SAFETY: one of the rows, for as long as this block is borrowed.
+        unsafe { std::slice::from_raw_parts_mut(self.first.add(row * self.stride), self.columns) }
+    }
+
+    pub fn fill(&mut self, value: f32) {
+        (0..self.rows).for_each(|row| self.row(row).fill(value));
     }
 }
 
@@ -60,116 +79,178 @@ pub(crate) struct Depth {
     pub step: usize,
 }
 
-/// `out = left × panel`, or `+=`. Row `i` of the left operand starts at the `i`th of `row_starts`.
-/// The panel has `out`'s columns, padded to whole vectors.
+/// Rows are counted through `sizes` as an odometer counts, and start at their reading by `strides`.
+#[derive(Clone, Copy)]
+pub(crate) struct Left<'a> {
+    pub elements: &'a [f32],
+    pub sizes: [usize; 3],
+    pub strides: [usize; 3],
+    pub depth: Depth,
+}
+
+impl<'a> Left<'a> {
+    #[inline(always)]
+    pub fn matrix(
+        elements: &'a [f32],
+        [rows, length]: [usize; 2],
+        [row, step]: [usize; 2],
+    ) -> Self {
+        let depth = Depth { runs: 1, run_stride: 0, length, step };
+        Self { elements, sizes: [1, 1, rows], strides: [0, 0, row], depth }
+    }
+}
+
+/// A row of whole vectors for each step along the depth.
+#[derive(Clone, Copy)]
+pub(crate) struct Panel<'a> {
+    pub elements: &'a [f32],
+    pub stride: usize,
+    /// What the next call will read, which is fetched meanwhile.
+    pub next: &'a [f32],
+}
+
+impl<'a> Panel<'a> {
+    #[inline(always)]
+    pub fn new(elements: &'a [f32], stride: usize) -> Self {
+        // Fetching an address that is not mapped would walk the page tables each time.
+        Self { elements, stride, next: &elements[..0] }
+    }
+}
+
+/// `out = left × panel`, or `+=`.
 pub(crate) fn multiply_panel(
     isa: Isa,
-    left: &[f32],
-    mut row_starts: impl Iterator<Item = usize>,
-    depth: Depth,
-    panel: &[f32],
+    left: Left<'_>,
+    panel: Panel<'_>,
     out: MatrixMut<'_>,
     accumulate: bool,
 ) {
-    let (lanes, _) = isa.vectors();
+    let (lanes, depth) = (isa.lanes, left.depth);
     let vectors = out.columns.div_ceil(lanes);
-    assert!(depth.runs > 0 && depth.length > 0);
-    assert!(panel.len() >= depth.runs * depth.length * vectors * lanes);
+    assert!(depth.runs > 0 && depth.length > 0 && out.rows > 0);
+    assert!(
+        panel.elements.len() >= (depth.runs * depth.length - 1) * panel.stride + vectors * lanes
+    );
+    assert_eq!(out.rows, left.sizes.iter().product());
+    let last_start: usize = (0..3).map(|at| (left.sizes[at] - 1) * left.strides[at]).sum();
     let reach = (depth.runs - 1) * depth.run_stride + (depth.length - 1) * depth.step;
-    for row in (0..out.rows).step_by(TILE_ROWS) {
-        let rows = TILE_ROWS.min(out.rows - row);
-        // Spare rows of the last tile read the start of `left`, and are not stored.
-        let mut starts = [left.as_ptr(); TILE_ROWS];
-        for start in &mut starts[..rows] {
-            let offset = row_starts.next().expect("a start for each row");
-            *start = left[offset..=offset + reach].as_ptr();
-        }
-        let tile = Tile {
-            starts,
-            depth,
-            panel: panel.as_ptr(),
-            out: out.first.wrapping_add(row * out.stride),
-            out_stride: out.stride,
-            rows,
-            columns: out.columns,
-            accumulate,
-        };
-        match vectors {
-            1 => tile.run::<1>(isa),
-            2 => tile.run::<2>(isa),
-            3 => tile.run::<3>(isa),
-            4 => tile.run::<4>(isa),
-            _ => unreachable!("a panel is four vectors wide at most"),
-        }
+    assert!(last_start + reach < left.elements.len());
+    let product = Product { left, panel, out, accumulate };
+    match vectors {
+        1 => isa.arch.dispatch(Wide::<1>(&product)),
+        2 => isa.arch.dispatch(Wide::<2>(&product)),
+        3 => isa.arch.dispatch(Wide::<3>(&product)),
+        4 => isa.arch.dispatch(Wide::<4>(&product)),
+        _ => unreachable!("a panel is four vectors wide at most"),
     }
 }
 
-/// Made only by `multiply_panel`, which checks every pointer's extent.
-struct Tile {
-    starts: [*const f32; TILE_ROWS],
-    depth: Depth,
-    panel: *const f32,
-    out: *mut f32,
-    out_stride: usize,
-    rows: usize,
-    columns: usize,
+/// Made only by `multiply_panel`, which checks every extent.
+struct Product<'a> {
+    left: Left<'a>,
+    panel: Panel<'a>,
+    out: MatrixMut<'a>,
     accumulate: bool,
 }
 
-impl Tile {
-    fn run<const VECTORS: usize>(&self, isa: Isa) {
-        match self.rows {
-            1 => isa.arch.dispatch(Sized::<1, VECTORS>(self)),
-            2 => isa.arch.dispatch(Sized::<2, VECTORS>(self)),
-            3 | 4 => isa.arch.dispatch(Sized::<4, VECTORS>(self)),
-            _ => isa.arch.dispatch(Sized::<TILE_ROWS, VECTORS>(self)),
+struct Wide<'a, const VECTORS: usize>(&'a Product<'a>);
+
+impl<const VECTORS: usize> WithSimd for Wide<'_, VECTORS> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        assert!(VECTORS <= 2 || S::REGISTER_COUNT >= 32 || cfg!(feature = "emulated"));
+        let Product { left, panel, out, .. } = self.0;
+        let (mut reading, mut offset) = ([0; 3], 0);
+        let mut ahead = panel.next.as_ptr_range();
+        for row in (0..out.rows).step_by(TILE_ROWS) {
+            let rows = TILE_ROWS.min(out.rows - row);
+            // Spare rows of the last tile read the first row again, and are not stored.
+            let mut starts = [left.elements.as_ptr(); TILE_ROWS];
+            for start in &mut starts[..rows] {
+                *start = start.wrapping_add(offset);
+                (reading[2], offset) = (reading[2] + 1, offset + left.strides[2]);
+                if reading[2] == left.sizes[2] {
+                    reading = match reading[1] + 1 == left.sizes[1] {
+                        true => [reading[0] + 1, 0, 0],
+                        false => [reading[0], reading[1] + 1, 0],
+                    };
+                    offset = reading[0] * left.strides[0] + reading[1] * left.strides[1];
+                }
+            }
+            let at = row..row + rows;
+            match rows {
+                1 => tile::<S, 1, VECTORS>(simd, self.0, starts, at, &mut ahead),
+                2 => tile::<S, 2, VECTORS>(simd, self.0, starts, at, &mut ahead),
+                3 | 4 => tile::<S, 4, VECTORS>(simd, self.0, starts, at, &mut ahead),
+                _ => tile::<S, TILE_ROWS, VECTORS>(simd, self.0, starts, at, &mut ahead),
+            }
         }
     }
 }
 
-struct Sized<'a, const ROWS: usize, const VECTORS: usize>(&'a Tile);
-
-impl<const ROWS: usize, const VECTORS: usize> WithSimd for Sized<'_, ROWS, VECTORS> {
-    type Output = ();
-
-    // Indexing by constants is what keeps the sums in registers.
-    #[allow(clippy::needless_range_loop)]
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        let &Tile { starts, depth, panel, out, out_stride, rows, columns, accumulate } = self.0;
-        let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-        let mut panel = panel.cast::<[S::f32s; VECTORS]>();
-        for run in 0..depth.runs {
-            let mut offset = run * depth.run_stride;
-            for _ in 0..depth.length {
-                // SAFETY: the panel holds a row of vectors for each step of each run.
-                let right = unsafe { panel.read_unaligned() };
-                for row in 0..ROWS {
-                    // SAFETY: `offset` is at most the reach that was checked for this row.
-                    let left = simd.splat_f32s(unsafe { *starts[row].add(offset) });
-                    for vector in 0..VECTORS {
-                        sums[row][vector] =
-                            simd.mul_add_e_f32s(left, right[vector], sums[row][vector]);
-                    }
+// Indexing by constants is what keeps the sums in registers.
+#[allow(clippy::needless_range_loop)]
+#[inline(always)]
+fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    Product { left, panel, out, accumulate }: &Product<'_>,
+    starts: [*const f32; TILE_ROWS],
+    rows: Range<usize>,
+    ahead: &mut Range<*const f32>,
+) {
+    let (depth, stride) = (left.depth, panel.stride);
+    let corner = out.first.wrapping_add(rows.start * out.stride);
+    let lines = (VECTORS * S::F32_LANES).div_ceil(LINE);
+    for row in 0..ROWS {
+        (0..lines).for_each(|line| prefetch(corner.wrapping_add(row * out.stride + line * LINE)));
+    }
+    let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+    let mut right = panel.elements.as_ptr();
+    macro_rules! step {
+        ($offset:ident) => {
+            // SAFETY: the panel holds a row of vectors for each step of each run.
+            let vectors = unsafe { right.cast::<[S::f32s; VECTORS]>().read_unaligned() };
+            for row in 0..ROWS {
+                // SAFETY: the offset is at most the reach that was checked for the last row.
+                let left = simd.splat_f32s(unsafe { *starts[row].add($offset) });
+                for vector in 0..VECTORS {
+                    sums[row][vector] =
+                        simd.mul_add_e_f32s(left, vectors[vector], sums[row][vector]);
                 }
-                panel = panel.wrapping_add(1);
-                offset += depth.step;
+            }
+            (right, $offset) = (right.wrapping_add(stride), $offset + depth.step);
+        };
+    }
+    let (mut fetched, pace) = (ahead.start, if ahead.start < ahead.end { lines * LINE } else { 0 });
+    for run in 0..depth.runs {
+        let mut offset = run * depth.run_stride;
+        for _ in 0..depth.length / UNROLLED {
+            (0..lines).for_each(|line| prefetch(fetched.wrapping_add(line * LINE)));
+            fetched = fetched.wrapping_add(pace);
+            for _ in 0..UNROLLED {
+                step!(offset);
             }
         }
+        for _ in 0..depth.length % UNROLLED {
+            step!(offset);
+        }
+    }
+    *ahead = if fetched < ahead.end { fetched..ahead.end } else { ahead.start..ahead.start };
 
-        let tail = columns - (VECTORS - 1) * S::F32_LANES;
-        for row in 0..ROWS {
-            if row == rows {
-                break;
-            }
-            for vector in 0..VECTORS {
-                let len = if vector + 1 < VECTORS { S::F32_LANES } else { tail };
-                let offset = row * out_stride + vector * S::F32_LANES;
-                // SAFETY: these elements are within one of the block's rows.
-                let to = unsafe { std::slice::from_raw_parts_mut(out.add(offset), len) };
-                let sum = sums[row][vector];
-                store(simd, to, if accumulate { simd.add_f32s(sum, load(simd, to)) } else { sum });
-            }
+    let tail = out.columns - (VECTORS - 1) * S::F32_LANES;
+    for row in 0..ROWS {
+        if row == rows.len() {
+            break;
+        }
+        for vector in 0..VECTORS {
+            let len = if vector + 1 < VECTORS { S::F32_LANES } else { tail };
+            let offset = row * out.stride + vector * S::F32_LANES;
+            // SAFETY: these elements are within one of the block's rows.
+            let to = unsafe { std::slice::from_raw_parts_mut(corner.add(offset), len) };
+            let sum = sums[row][vector];
+            store(simd, to, if *accumulate { simd.add_f32s(sum, load(simd, to)) } else { sum });
         }
     }
 }

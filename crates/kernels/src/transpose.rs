@@ -30,6 +30,8 @@ fn squares(
 ) -> [usize; 2] {
     use std::arch::x86_64::*;
 
+    use crate::isa::Target;
+
     #[target_feature(enable = "avx")]
     fn avx(
         (from, from_stride): (&[f32], usize),
@@ -69,10 +71,12 @@ fn squares(
     }
 
     let corner = [rows / 8 * 8, columns / 4 * 4];
-    if matches!(isa.arch, pulp::Arch::Scalar) || corner.contains(&0) {
+    if !matches!(isa.arch, Target::Real(pulp::Arch::V3(_) | pulp::Arch::V4(_)))
+        || corner.contains(&0)
+    {
         return [0, 0];
     }
-    // SAFETY: every x86 instruction set of ours but the scalar one includes AVX.
+    // SAFETY: both of those instruction sets include AVX.
     unsafe { avx(from, to, corner) };
     corner
 }

@@ -203,6 +203,7 @@ impl Case {
         record.versions = provenance.hello.versions;
         if let Some(loaded) = provenance.loaded {
             (record.settings, record.cold_setup_s) = (loaded.settings, Some(loaded.setup_seconds));
+            record.figures.extend(loaded.figures);
         }
         let variables = fathomer_backends::tuning_variables();
         record.settings.extend(variables.map(|(name, value)| (format!("env.{name}"), value)));

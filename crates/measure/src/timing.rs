@@ -227,6 +227,7 @@ impl<S: Stage> Contest<'_, S> {
         }
         player.round.peak_memory_bytes = Some(timed.peak_memory_bytes).filter(|&bytes| bytes > 0);
         player.round.device_memory_bytes = timed.device_memory_bytes;
+        player.round.figures.clone_from(&timed.figures);
         player
             .round
             .turns

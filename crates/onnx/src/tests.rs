@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use fathomer_engine::{Engine, Isa, Options, Passes, Purpose};
+use fathomer_engine::{Engine, Options, Purpose};
 use fathomer_model::{
     BATCH, Builder, DType, Dims, INFER, Init, LENGTH, Layer, Seen, Type, Unary, Var, shape,
 };
@@ -275,11 +275,7 @@ fn a_changed_file_is_refused_or_runs() {
                 .iter()
                 .map(|input| (input.name.clone(), file.generate(input, &binding, random)))
                 .collect();
-            let mut engine = Engine::new(
-                model,
-                Options { threads: 1, isa: Isa::best(), passes: Passes::ALL, seed },
-            )
-            .ok()?;
+            let mut engine = Engine::new(model, Options::untuned(1, seed)).ok()?;
             engine.load(&imported.weights().ok()?).unwrap();
             let plan = engine
                 .compile(&fathomer_engine::Request {

@@ -111,6 +111,7 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
         if entry.is_debug_build() {
             caveats.push(format!("{label}: a debug build, so its times mislead; use --release."));
         }
+        caveats.extend(own_figures(entry).map(|sentence| format!("{label}: {sentence}.")));
         let unchecked = record.check.as_ref().map_or(0, |check| check.unchecked.len());
         if unchecked > 0 {
             let tensors = units::counted(unchecked, "tensor");
@@ -128,6 +129,20 @@ pub fn caveats(contest: &Contest) -> Vec<String> {
         }
     }
     caveats
+}
+
+/// Those of a backend's own figures that have a meaning here.
+fn own_figures(entry: &Entry) -> impl Iterator<Item = String> {
+    let figure = |name: &str| entry.record.figures.get(name).copied();
+    let tuning = figure("tuning_s").filter(|&seconds| seconds > 0.0);
+    let tuning = tuning.map(|seconds| {
+        format!("{} of its set-up was tuning, which is now cached", units::seconds(seconds))
+    });
+    let copying = figure("copied_bytes_per_step").zip(figure("hidden_copy_share")).map(|(bytes, hidden)| {
+        let (bytes, hidden) = (units::bytes(bytes as u64), 100.0 * hidden);
+        format!("it copies {bytes} to or from a file in a step, {hidden:.0}% of that time while computing")
+    });
+    tuning.into_iter().chain(copying)
 }
 
 pub fn is_disturbed(contest: &Contest, round: usize) -> bool {

@@ -77,6 +77,9 @@ pub struct Record {
     pub ceiling_share: Option<f64>,
     /// Building and compiling the model in the task's first worker, before any cache could help.
     pub cold_setup_s: Option<f64>,
+    /// The backend's own: from that set-up, and the medians of the rounds'.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
 
     /// The words of the command that repeats this measurement, starting with `fathomer`.
     #[serde(default)]
@@ -154,6 +157,7 @@ impl Record {
             flops_per_s: None,
             ceiling_share: None,
             cold_setup_s: None,
+            figures: BTreeMap::new(),
             command: Vec::new(),
             machine,
             versions: BTreeMap::new(),

@@ -1,5 +1,7 @@
 //! The raw clock readings of `run`.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,9 @@ pub struct Round {
     pub peak_memory_bytes: Option<u64>,
     /// Its peak on an accelerator.
     pub device_memory_bytes: Option<u64>,
+    /// What else the worker measured.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
     /// The machine's speed changed during the round. It counts all the same.
     #[serde(default)]
     pub disturbed: bool,

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use safetensors::tensor::{Dtype, Metadata as Header, TensorInfo};
@@ -39,12 +39,44 @@ pub fn load_metadata(path: &Path) -> Result<Metadata, FileError> {
     Ok(metadata(&header))
 }
 
+/// A file whose f32 tensors are read a piece at a time, so that none need be in memory whole.
+pub struct FloatFile {
+    path: PathBuf,
+    header: Header,
+    file: BufReader<File>,
+    first_byte: u64,
+}
+
+impl FloatFile {
+    pub fn open(path: &Path) -> Result<Self, FileError> {
+        let opened = open(path).and_then(|(header, mut file)| {
+            Ok(Self { path: path.to_owned(), header, first_byte: file.stream_position()?, file })
+        });
+        opened.map_err(|cause| FileError::reading(path, cause))
+    }
+
+    pub fn holds(&self, name: &str, shape: &[usize]) -> bool {
+        self.header
+            .info(name)
+            .is_some_and(|place| place.dtype == Dtype::F32 && place.shape == shape)
+    }
+
+    /// The elements, from an index on, of a tensor that it holds.
+    pub fn read(&mut self, name: &str, first: usize, to: &mut [f32]) -> Result<(), FileError> {
+        let start = self.header.info(name).expect("it holds the tensor").data_offsets.0;
+        let at = self.first_byte + (start + first * size_of::<f32>()) as u64;
+        let sought = self.file.seek(io::SeekFrom::Start(at));
+        let read = sought.and_then(|_| self.file.read_exact(bytemuck::cast_slice_mut(to)));
+        read.map_err(|cause| FileError::reading(&self.path, cause))
+    }
+}
+
 fn metadata(header: &Header) -> Metadata {
     header.metadata().clone().into_iter().flatten().collect()
 }
 
 /// A header that accounts for the whole file, and the file at its first tensor.
-fn open(path: &Path) -> io::Result<(Header, impl Read)> {
+fn open(path: &Path) -> io::Result<(Header, BufReader<File>)> {
     let about = std::fs::metadata(path)?;
     if !about.is_file() {
         return Err(io::Error::other("it is not a file; name the .safetensors file itself"));

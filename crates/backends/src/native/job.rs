@@ -1,43 +1,20 @@
 //! A model job on the built-in engine.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use fathomer_engine::{Compiled, Engine, Isa, Options, Passes, Purpose, Request};
-
-use fathomer_tensor::{Tensor, Tensors, load, save};
+use fathomer_engine::{Compiled, Engine, Purpose, Request};
+use fathomer_model::State;
+use fathomer_tensor::{FloatFile, Tensor, Tensors, load, save};
 
 use super::Outcome;
+use super::plans::digest;
+use super::settings::Settings;
 use super::timeline::Timeline;
 use crate::channel::{cpu_seconds, peak_memory_bytes};
 use crate::protocol::{
     self, Call, Called, Draw, Inspect, ModelJob, Number, Profile, Reply, Steps, Time, Timed, Update,
 };
-
-/// The contender's options, whose names and values Fathomer has already checked.
-pub struct Settings {
-    isa: Isa,
-    passes: Passes,
-    /// Percent added to each step's time, to test the method of measuring.
-    handicap: f64,
-}
-
-impl Settings {
-    /// Fails with the reason why this machine cannot do as asked.
-    pub fn read(options: &BTreeMap<String, String>) -> Result<Self, String> {
-        let switch =
-            |name: &str, default: bool| options.get(name).map_or(default, |value| value == "on");
-        let usual = if switch("passes", true) { Passes::ALL } else { Passes::NONE };
-        let isa = options.get("isa").map_or(Ok(Isa::best()), |name| {
-            let found = Isa::available().into_iter().find(|isa| isa.name() == name);
-            found.ok_or_else(|| format!("this processor has no {name}"))
-        })?;
-        let handicap = options.get("handicap").map_or(Ok(0.0), |percent| percent.parse());
-        let handicap = handicap.map_err(|error| format!("handicap: {error}"))?;
-        Ok(Self { isa, passes: Passes { fuse: switch("fuse", usual.fuse) }, handicap })
-    }
-}
 
 pub struct Loaded {
     job: ModelJob,
@@ -59,23 +36,52 @@ fn loss(outputs: &Tensors) -> Option<Number> {
     outputs.get("loss").map(|loss| Number(loss.to_f64()[0]))
 }
 
+fn compile(engine: &mut Engine, settings: &Settings, request: &Request) -> Outcome<Compiled> {
+    match settings.plans.as_ref().filter(|_| engine.compiled(request).is_none()) {
+        Some(plans) => plans.compile(engine, request),
+        None => Ok(engine.compile(request)?),
+    }
+}
+
+/// A piece at a time if it can, so that the peak of memory is the engine's own.
+fn load_weights(engine: &mut Engine, path: &Path) -> Outcome<()> {
+    let mut file = FloatFile::open(path)?;
+    let mut weights = engine.model().state.iter().filter(|state| state.is_weight());
+    if weights.all(|state| file.holds(&state.name, &state.shape)) {
+        engine.load_pieces(|state, first, to| Ok(file.read(&state.name, first, to)?))
+    } else {
+        Ok(engine.load(&load(path)?)?)
+    }
+}
+
+fn dump(engine: &Engine, request: &Request, folder: &Path) -> Outcome<()> {
+    let task = format!("{}-{}", engine.model().name, request.entry);
+    let task = task.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+    for (number, (pass, text)) in engine.dump(request)?.into_iter().enumerate() {
+        let path = folder.join(format!("{task}-{number}-{pass}.txt"));
+        let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text));
+        written.map_err(|cause| {
+            format!("cannot write {}: {cause}; name another folder with `dump`", path.display())
+        })?;
+    }
+    Ok(())
+}
+
 impl Loaded {
     pub fn new(job: ModelJob, settings: Settings) -> Outcome<Self> {
         let started = Instant::now();
         let model = serde_json::from_slice(&std::fs::read(&job.model)?)?;
-        let options = Options {
-            threads: job.setup.threads,
-            isa: settings.isa,
-            passes: settings.passes,
-            seed: job.setup.seed,
-        };
-        let mut engine = Engine::new(model, options)?;
-        engine.load(&load(&job.weights)?)?;
+        let mut engine = Engine::new(model, settings.engine.clone())?;
+        // Before the weights come, so that tuning does not raise the peak of memory.
+        let step = compile(&mut engine, &settings, &request(&job, Purpose::Step, false))?;
+        load_weights(&mut engine, &job.weights)?;
         for (group, &rate) in job.learning_rates.iter().filter(|_| job.setup.trains) {
             engine.set_learning_rate(group, rate)?;
         }
-        let step = engine.compile(&request(&job, Purpose::Step, false))?;
         let setup_seconds = started.elapsed().as_secs_f64();
+        if let Some(folder) = &settings.dump {
+            dump(&engine, &request(&job, Purpose::Step, false), folder)?;
+        }
         let batches =
             job.setup.batches.iter().map(|path| load(path)).collect::<Result<Vec<_>, _>>()?;
         if batches.is_empty() {
@@ -85,17 +91,21 @@ impl Loaded {
     }
 
     pub fn describe(&self) -> Reply {
-        let Settings { isa, passes, handicap } = self.settings;
-        let settings = [
-            ("isa", isa.name().to_owned()),
-            ("fuse", if passes.fuse { "on" } else { "off" }.to_owned()),
-            ("handicap", handicap.to_string()),
-            ("threads", self.job.setup.threads.to_string()),
-            ("denormals", "flush".to_owned()),
-            ("build", if cfg!(debug_assertions) { "debug" } else { "release" }.to_owned()),
+        let mut settings = self.settings.in_force(self.engine.passes_of(self.step));
+        // The harness holds every worker to the settings that were checked.
+        let tactics = self.engine.tactics_of(self.step);
+        settings.extend(
+            (!tactics.is_empty()).then(|| ("tactics".to_owned(), digest(&format!("{tactics:?}")))),
+        );
+        let figures = [
+            ("tuning_s".to_owned(), self.engine.tuning_time.as_secs_f64()),
+            ("planned_bytes".to_owned(), self.engine.bytes(self.step) as f64),
         ];
-        let settings = settings.map(|(name, value)| (name.to_owned(), value)).into();
-        Reply::Loaded(protocol::Loaded { settings, setup_seconds: self.setup_seconds })
+        Reply::Loaded(protocol::Loaded {
+            settings,
+            setup_seconds: self.setup_seconds,
+            figures: figures.into(),
+        })
     }
 
     pub fn inspect(&mut self, inspect: &Inspect) -> Outcome<Reply> {
@@ -150,13 +160,13 @@ impl Loaded {
         Ok(self.timed(step_seconds, cpu_seconds() - cpu_before))
     }
 
-    /// Reads the clock once after each operation, and writes nothing until the last step is over.
+    /// Writes nothing until the last step is over.
     pub fn profile(&mut self, profile: &Profile) -> Outcome<Reply> {
-        let mut timeline = Timeline::new(self.engine.operations(self.step), profile.steps);
+        let mut timeline = Timeline::new(self.engine.operations(self.step));
         let cpu_before = cpu_seconds();
         for _ in 0..profile.steps {
             let batch = &self.batches[self.steps_timed % self.batches.len()];
-            timeline.step(|ended| self.engine.watch(self.step, &[batch], ended))?;
+            timeline.steps.push(self.engine.watch(self.step, &[batch])?);
             self.steps_timed += 1;
         }
         let reply = self.timed(timeline.step_seconds(), cpu_seconds() - cpu_before);
@@ -168,7 +178,14 @@ impl Loaded {
         let outputs = self.engine.outputs(self.step);
         let is_finite =
             |tensor: &Tensor| tensor.as_f32().into_iter().flatten().all(|x| x.is_finite());
+        let copying = self.engine.copying();
+        let figures = [
+            ("copied_bytes_per_step", copying.bytes as f64 / self.steps_timed.max(1) as f64),
+            ("hidden_copy_share", (1.0 - copying.waited.div_duration_f64(copying.busy)).max(0.0)),
+        ];
+        let figures = figures.into_iter().filter(|_| copying.bytes > 0);
         Reply::Timed(Timed {
+            figures: figures.map(|(name, figure)| (name.to_owned(), figure)).collect(),
             step_seconds,
             loss: loss(&outputs),
             finite: outputs.values().all(is_finite),
@@ -183,7 +200,8 @@ impl Loaded {
         let (inputs, model) = (load(&call.inputs)?, self.engine.model());
         let dims = model.dims_of(model.entry(&call.entry)?, &inputs)?;
         let (entry, purpose) = (call.entry.clone(), Purpose::Step);
-        let plan = self.engine.compile(&Request { entry, dims, purpose, supplied_draws: false })?;
+        let request = Request { entry, dims, purpose, supplied_draws: false };
+        let plan = compile(&mut self.engine, &self.settings, &request)?;
         for (group, &rate) in &call.learning_rates {
             self.engine.set_learning_rate(group, rate)?;
         }
@@ -199,7 +217,7 @@ impl Loaded {
     }
 
     pub fn save(&self, out: &Path) -> Outcome<Reply> {
-        save(out, &self.engine.state())?;
+        save(out, &self.engine.state()?)?;
         Ok(Reply::Done)
     }
 
@@ -215,8 +233,8 @@ impl Loaded {
         purpose: Purpose,
         supplied_draws: bool,
     ) -> Outcome<Compiled> {
-        self.engine.load(&load(weights.as_ref().unwrap_or(&self.job.weights))?)?;
-        Ok(self.engine.compile(&request(&self.job, purpose, supplied_draws))?)
+        load_weights(&mut self.engine, weights.as_ref().unwrap_or(&self.job.weights))?;
+        compile(&mut self.engine, &self.settings, &request(&self.job, purpose, supplied_draws))
     }
 
     fn run(&mut self, plan: Compiled, batch: usize, draws: &Tensors) -> Outcome<()> {
@@ -225,11 +243,11 @@ impl Loaded {
 
     /// Saves some tensors, with the state of the given kinds as `KIND/NAME`.
     fn write(&self, out: &Path, mut tensors: Tensors, kinds: &[&str]) -> Outcome<Reply> {
-        let mut weights = self.engine.weights();
-        for state in &self.engine.model().state {
-            let kind = if state.role.is_buffer() { "buffer" } else { "weight" };
-            let tensor = weights.remove(&state.name).filter(|_| kinds.contains(&kind));
-            tensors.extend(tensor.map(|tensor| (format!("{kind}/{}", state.name), tensor)));
+        for &kind in kinds {
+            let is_wanted =
+                |state: &State| state.is_weight() && state.role.is_buffer() == (kind == "buffer");
+            let found = self.engine.state_where(is_wanted)?.into_iter();
+            tensors.extend(found.map(|(name, tensor)| (format!("{kind}/{name}"), tensor)));
         }
         save(out, &tensors)?;
         Ok(Reply::Done)

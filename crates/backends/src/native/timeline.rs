@@ -1,39 +1,25 @@
-//! When each of the engine's operations ended, and the Chrome trace of that.
+//! The times of the engine's operations, as a Chrome trace that lays them end to end.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::time::Instant;
+use std::time::Duration;
 
-use fathomer_engine::Operation;
+use fathomer_engine::{Operation, Watched};
 use serde_json::json;
 
 pub struct Timeline {
     operations: Vec<Operation>,
-    /// Each call's operation and its end. One begins when the one before it ends.
-    ends: Vec<(usize, Instant)>,
-    /// Each step's start and end, and how many calls had ended by then.
-    steps: Vec<([Instant; 2], usize)>,
+    pub steps: Vec<Watched>,
 }
 
 impl Timeline {
-    pub fn new(operations: Vec<Operation>, steps: usize) -> Self {
-        // The pages are touched now, so that no step pays for them.
-        let mut ends =
-            vec![(0, Instant::now()); steps * operations.iter().map(|it| it.calls).sum::<usize>()];
-        ends.clear();
-        Self { operations, ends, steps: Vec::with_capacity(steps) }
-    }
-
-    pub fn step<T>(&mut self, run: impl FnOnce(&mut dyn FnMut(usize)) -> T) -> T {
-        let start = Instant::now();
-        let outcome = run(&mut |operation| self.ends.push((operation, Instant::now())));
-        self.steps.push(([start, Instant::now()], self.ends.len()));
-        outcome
+    pub fn new(operations: Vec<Operation>) -> Self {
+        Self { operations, steps: Vec::new() }
     }
 
     pub fn step_seconds(&self) -> Vec<f64> {
-        self.steps.iter().map(|([start, end], _)| (*end - *start).as_secs_f64()).collect()
+        self.steps.iter().map(|step| step.whole.as_secs_f64()).collect()
     }
 
     pub fn write(&self, path: &Path) -> io::Result<()> {
@@ -46,21 +32,22 @@ impl Timeline {
         let mut out = BufWriter::new(File::create(path)?);
         let title = r#"{"ph":"M","name":"process_name","pid":1,"tid":1,"args":{"name":"native"}}"#;
         write!(out, "{{\"traceEvents\":[\n{title}")?;
-        let mut event = |description: &str, [start, end]: [Instant; 2]| {
-            let [ts, dur] =
-                [start - self.steps[0].0[0], end - start].map(|time| time.as_nanos() as f64 / 1e3);
+        let mut event = |description: &str, span: [Duration; 2]| {
+            let [ts, dur] = span.map(|time| time.as_nanos() as f64 / 1e3);
             write!(
                 out,
                 ",\n{{\"ph\":\"X\",\"pid\":1,\"tid\":1,\"ts\":{ts},\"dur\":{dur},{description}}}"
             )
         };
-        let mut first = 0;
-        for &(span, last) in &self.steps {
-            event(r#""cat":"step","name":"step""#, span)?;
-            let mut start = span[0];
-            for &(operation, end) in &self.ends[std::mem::replace(&mut first, last)..last] {
-                event(&descriptions[operation], [std::mem::replace(&mut start, end), end])?;
+        let mut began = Duration::ZERO;
+        for Watched { whole, calls } in &self.steps {
+            event(r#""cat":"step","name":"step""#, [began, *whole])?;
+            let mut start = began;
+            for &(operation, time) in calls {
+                event(&descriptions[operation], [start, time])?;
+                start += time;
             }
+            began += *whole;
         }
         out.write_all(b"\n]}\n")?;
         out.flush()

@@ -3,8 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,11 +14,11 @@ use fathomer_kernels::FlushDenormals;
 
 use crate::EngineError;
 
-const SPINS_BEFORE_YIELDING: u32 = 2_000;
+const SPINS_BEFORE_YIELDING: u32 = 500;
 const IDLE_BEFORE_SLEEPING: Duration = Duration::from_millis(5);
 
-/// Takes a task and the thread that runs it.
-type Work<'a> = dyn Fn(usize, usize) + Sync + 'a;
+/// Takes the thread, and counters that start at zero: one for all, and one for each thread.
+type Work<'a> = dyn Fn(usize, &Counter, &[Counter]) + Sync + 'a;
 
 /// The calling thread is thread 0.
 pub struct Pool {
@@ -27,27 +29,35 @@ pub struct Pool {
 /// Two cache lines to itself, as processors fetch them in pairs.
 #[derive(Default)]
 #[repr(align(128))]
-struct Counter(AtomicUsize);
+pub struct Counter(AtomicUsize);
 
-struct Shared {
-    /// The work and its number of tasks; `None` tells the helpers to leave.
-    job: UnsafeCell<Option<(&'static Work<'static>, usize)>>,
-    posted: Counter,
-    /// Helpers that have not yet finished the job.
-    busy: Counter,
-    /// How many tasks have been taken from each thread's share.
-    taken: Box<[Counter]>,
+impl Deref for Counter {
+    type Target = AtomicUsize;
+    fn deref(&self) -> &AtomicUsize {
+        &self.0
+    }
 }
 
-// SAFETY: `job` is written only while no helper is busy, and read only by busy helpers.
+#[derive(Default)]
+struct Shared {
+    job: UnsafeCell<Option<&'static Work<'static>>>,
+    /// Odd while the job is open to helpers.
+    posted: Counter,
+    /// Helpers that are at the job, or about to look whether it is open.
+    inside: Counter,
+    is_closing: AtomicBool,
+    common: Counter,
+    own: Box<[Counter]>,
+}
+
+// SAFETY: `job` is written only while it is closed and the helpers that entered it have left.
 unsafe impl Sync for Shared {}
 
 impl Pool {
     pub fn new(threads: usize) -> Result<Self, EngineError> {
-        let taken = (0..threads.max(1)).map(|_| Counter::default()).collect();
-        let (job, posted, busy) = Default::default();
-        let mut pool =
-            Self { shared: Arc::new(Shared { job, posted, busy, taken }), helpers: Vec::new() };
+        let own = (0..threads).map(|_| Counter::default()).collect();
+        let shared = Arc::new(Shared { own, ..Shared::default() });
+        let mut pool = Self { shared, helpers: Vec::new() };
         for thread in 1..threads {
             let shared = Arc::clone(&pool.shared);
             let helper = thread::Builder::new()
@@ -58,70 +68,53 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Runs each task once, and returns when all are done.
-    pub fn run(&mut self, tasks: usize, work: &Work<'_>) {
-        if tasks == 1 || self.helpers.is_empty() {
-            return (0..tasks).for_each(|task| work(task, 0));
+    /// Runs the work on this thread, and on those others that come before it has returned there.
+    pub fn together(&mut self, work: &Work<'_>) {
+        let (shared, abort) = (&self.shared, AbortOnPanic);
+        // SAFETY: the job is closed. Helpers let go of `work` before this returns, and it cannot unwind.
+        unsafe {
+            *shared.job.get() =
+                Some(std::mem::transmute::<&Work<'_>, &'static Work<'static>>(work));
         }
-        let abort = AbortOnPanic;
-        // SAFETY: the helpers let go of `work` before this returns, and it cannot unwind.
-        let lasting = unsafe { std::mem::transmute::<&Work<'_>, &'static Work<'static>>(work) };
-        self.post(Some((lasting, tasks)));
-        self.shared.take_tasks(0, tasks, work);
-        wait(false, || self.shared.busy.0.load(Ordering::Acquire) == 0);
-        std::mem::forget(abort);
-    }
-
-    fn post(&mut self, job: Option<(&'static Work<'static>, usize)>) {
-        // SAFETY: no helper is busy between calls.
-        unsafe { *self.shared.job.get() = job };
-        self.shared.taken.iter().for_each(|taken| taken.0.store(0, Ordering::Relaxed));
-        self.shared.busy.0.store(self.helpers.len(), Ordering::Relaxed);
-        self.shared.posted.0.fetch_add(1, Ordering::Release);
+        shared.own.iter().chain([&shared.common]).for_each(|counter| counter.store(0, Relaxed));
+        shared.posted.fetch_add(1, SeqCst);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
+        work(0, &shared.common, &shared.own);
+        shared.posted.fetch_add(1, SeqCst);
+        wait(false, || shared.inside.load(SeqCst) == 0);
+        std::mem::forget(abort);
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.post(None);
-        self.helpers.drain(..).for_each(|helper| drop(helper.join()));
+        self.shared.is_closing.store(true, SeqCst);
+        for helper in self.helpers.drain(..) {
+            helper.thread().unpark();
+            drop(helper.join());
+        }
     }
 }
 
 impl Shared {
     fn help(&self, thread: usize) {
-        let (abort, _flush) = (AbortOnPanic, FlushDenormals::enable());
-        for seen in 0.. {
-            wait(true, || self.posted.0.load(Ordering::Acquire) != seen);
-            // SAFETY: this helper is busy.
-            let Some((work, tasks)) = (unsafe { *self.job.get() }) else { break };
-            self.take_tasks(thread, tasks, work);
-            self.busy.0.fetch_sub(1, Ordering::Release);
+        let (abort, _flush, mut seen) = (AbortOnPanic, FlushDenormals::enable(), 0);
+        while !self.is_closing.load(SeqCst) {
+            wait(true, || self.posted.load(SeqCst) != seen || self.is_closing.load(SeqCst));
+            self.inside.fetch_add(1, SeqCst);
+            seen = self.posted.load(SeqCst);
+            // SAFETY: the job is open, and this helper is counted as inside.
+            if let Some(work) = (seen % 2 == 1).then(|| unsafe { *self.job.get() }).flatten() {
+                work(thread, &self.common, &self.own);
+            }
+            self.inside.fetch_sub(1, SeqCst);
         }
         std::mem::forget(abort);
-    }
-
-    /// A thread starts on the same share of every step, whose data it likely has in cache, and
-    /// then helps with the others'.
-    fn take_tasks(&self, thread: usize, tasks: usize, work: &Work<'_>) {
-        let threads = self.taken.len();
-        for owner in (thread..threads).chain(0..thread) {
-            let (start, end) =
-                ((tasks * owner).div_ceil(threads), (tasks * (owner + 1)).div_ceil(threads));
-            loop {
-                let task = start + self.taken[owner].0.fetch_add(1, Ordering::Relaxed);
-                if task >= end {
-                    break;
-                }
-                work(task, thread);
-            }
-        }
     }
 }
 
 /// Yields after a short spin, so that more threads than cores still get on.
-fn wait(may_sleep: bool, ready: impl Fn() -> bool) {
+pub fn wait(may_sleep: bool, ready: impl Fn() -> bool) {
     for _ in 0..SPINS_BEFORE_YIELDING {
         if ready() {
             return;

@@ -1,151 +1,73 @@
-//! Turns units of each kind of work into kernel calls.
+//! Turns tiles of each kind of work into kernel calls.
 
 use std::ops::Range;
 
 use fathomer_kernels::depthwise::{self, Depthwise};
 use fathomer_kernels::lookup::{self, OutOfRange};
-use fathomer_kernels::matmul::{self, Matrix, Right};
 use fathomer_kernels::pool::{self, Pooling};
-use fathomer_kernels::{Isa, MatrixMut, conv, ctc, reduce, to_integer};
+use fathomer_kernels::{Isa, ctc, reduce, to_integer};
 
-use super::arena::Task;
-use super::map;
-use crate::plan::{
-    Alignments, Correlate, FilterGradient, Lookup, MatMul, Pack, Reduce, Split, Strides, Work,
-};
+use super::buffers::Tile;
+use super::{map, products};
+use crate::plan::{Alignments, Lookup, Reduce, Work};
 
-pub fn run(isa: Isa, work: &Work, task: Task<'_>, units: Range<usize>) -> Result<(), OutOfRange> {
+pub fn run(isa: Isa, work: &Work, tile: Tile<'_>) -> Result<(), OutOfRange> {
     match work {
-        Work::Map(work) => map::run(isa, work, task, units),
-        Work::Reduce(work) => reduce(isa, work, task, units),
-        Work::Pack(work) => pack(isa, work, task, units),
-        Work::MatMul(work) => multiply(isa, work, task, units),
-        Work::Correlate(work) => correlate(isa, work, task, units),
-        Work::FilterGradient(work) => filter_gradient(isa, work, task, units),
-        Work::Depthwise(work) => filter_channels(isa, work, task, units),
-        Work::DepthwiseInputGradient(work) => channels_input_gradient(isa, work, task, units),
-        Work::DepthwiseFilterGradient(work) => channels_filter_gradient(isa, work, task, units),
-        Work::MaxPool(work) => max_pool(isa, work, task, units),
-        Work::MaxPoolGradient(work) => max_pool_gradient(isa, work, task, units),
-        Work::Gather(work) => return gather(isa, work, task, units),
-        Work::Alignments(work) => return align(work, task, units),
-        Work::ScatterAdd(work) => scatter_add(isa, work, task, units),
+        Work::Map(work) => map::run(isa, work, tile),
+        Work::Reduce(work) => reduce(isa, work, tile),
+        Work::Pack(work) => products::pack(isa, work, tile),
+        Work::MatMul(work) => products::multiply(isa, work, tile),
+        Work::Correlate(work) => products::correlate(isa, work, tile),
+        Work::SpreadGradient(work) => products::spread_gradient(isa, work, tile),
+        Work::FilterGradient(work) => products::filter_gradient(isa, work, tile),
+        Work::Depthwise(work) => filter_channels(isa, work, tile),
+        Work::DepthwiseInputGradient(work) => channels_input_gradient(isa, work, tile),
+        Work::DepthwiseFilterGradient(work) => channels_filter_gradient(isa, work, tile),
+        Work::MaxPool(work) => max_pool(isa, work, tile),
+        Work::MaxPoolGradient(work) => max_pool_gradient(isa, work, tile),
+        Work::Gather(work) => return gather(isa, work, tile),
+        Work::Alignments(work) => return align(work, tile),
+        Work::ScatterAdd(work) => scatter_add(isa, work, tile),
+        &Work::Start(transfer) => tile.buffers.start(transfer),
+        &Work::Await(count) => tile.buffers.wait(count),
     }
     Ok(())
 }
 
 /// The elements of some items of one size.
-fn scaled(items: Range<usize>, size: usize) -> Range<usize> {
+pub fn scaled(items: Range<usize>, size: usize) -> Range<usize> {
     items.start * size..items.end * size
 }
 
-fn nth(item: usize, size: usize) -> Range<usize> {
+pub fn nth(item: usize, size: usize) -> Range<usize> {
     scaled(item..item + 1, size)
 }
 
 /// Cuts a range of items at the bounds of groups of one size.
-fn by_group(items: Range<usize>, size: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+pub fn by_group(items: Range<usize>, size: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
     (items.start / size..items.end.div_ceil(size))
         .map(move |group| (group, items.start.max(group * size)..items.end.min((group + 1) * size)))
 }
 
-fn matrix(elements: &[f32], strides: Strides, group: usize) -> Matrix<'_> {
-    Matrix {
-        elements: &elements[group * strides.group..],
-        row_stride: strides.row,
-        column_stride: strides.column,
-    }
-}
-
-fn reduce(isa: Isa, work: &Reduce, Task { mut buffers, .. }: Task<'_>, blocks: Range<usize>) {
+fn reduce(isa: Isa, work: &Reduce, Tile { rows: blocks, mut buffers, .. }: Tile<'_>) {
     let &Reduce { reducer, rows, width, block_rows } = work;
-    if block_rows == rows {
-        let from = buffers.read(0, scaled(blocks.clone(), rows * width));
-        return reduce::reduce(
-            isa,
-            reducer,
-            from,
-            [rows, width],
-            buffers.write(0, scaled(blocks, width)),
-        );
+    let mut run = |blocks: Range<usize>, first_row: usize, each: usize| {
+        let from = buffers.read(0, scaled(first_row..first_row + blocks.len() * each, width));
+        let to = scaled(blocks, width);
+        match reducer {
+            Some(reducer) => {
+                reduce::reduce(isa, reducer, from, [each, width], buffers.write(0, to))
+            }
+            None => reduce::moments(isa, from, [each, width], buffers.write_both(to)),
+        }
+    };
+    if rows.is_multiple_of(block_rows) {
+        return run(blocks.clone(), blocks.start * block_rows, block_rows);
     }
     let blocks_a_group = rows.div_ceil(block_rows);
     for block in blocks {
         let (group, row) = (block / blocks_a_group, block % blocks_a_group * block_rows);
-        let (first, count) = (group * rows + row, block_rows.min(rows - row));
-        let from = buffers.read(0, scaled(first..first + count, width));
-        reduce::reduce(isa, reducer, from, [count, width], buffers.write(0, nth(block, width)));
-    }
-}
-
-fn pack(isa: Isa, work: &Pack, Task { mut buffers, .. }: Task<'_>, panels: Range<usize>) {
-    let right = matrix(buffers.read_all(0), work.strides, 0);
-    for panel in panels {
-        work.panels.pack(
-            isa,
-            right,
-            panel,
-            work.depth,
-            buffers.write(0, work.panels.packed(panel, work.depth)),
-        );
-    }
-}
-
-fn multiply(isa: Isa, work: &MatMul, Task { mut buffers, scratch }: Task<'_>, tiles: Range<usize>) {
-    let (panels, blocks) = (work.panels.count(), work.rows.div_ceil(work.block_rows));
-    for tile in tiles {
-        let (group, block, panel) = (tile / panels / blocks, tile / panels % blocks, tile % panels);
-        let rows = block * work.block_rows..work.rows.min((block + 1) * work.block_rows);
-        let left = matrix(buffers.read_all(0), work.left, group).from(rows.start, 0);
-        let right = match work.right {
-            Some(strides) => Right::Strided(matrix(buffers.read_all(1), strides, group), scratch),
-            None => Right::Packed(buffers.read_all(1)),
-        };
-        let rows = group * work.rows + rows.start..group * work.rows + rows.end;
-        let out = buffers.write_block(work.columns, rows, work.panels.columns(panel));
-        matmul::multiply(isa, left, right, (&work.panels, panel), work.depth, out);
-    }
-}
-
-fn correlate(
-    isa: Isa,
-    work: &Correlate,
-    Task { mut buffers, scratch }: Task<'_>,
-    bands: Range<usize>,
-) {
-    let (images, filters) = (buffers.read_all(0), buffers.read_all(1));
-    for band in bands.map(|index| work.bands.get(index)) {
-        let out =
-            buffers.write_block(work.filters, work.patches.positions_of(&band), 0..work.filters);
-        conv::correlate(isa, &work.patches, (images, &band), (&work.panels, filters), scratch, out);
-    }
-}
-
-fn filter_gradient(
-    isa: Isa,
-    work: &FilterGradient,
-    Task { mut buffers, scratch }: Task<'_>,
-    parts: Range<usize>,
-) {
-    let Correlate { patches, bands, panels, filters } = &work.forward;
-    let images = buffers.read_all(0);
-    let gradient = Matrix { elements: buffers.read_all(1), row_stride: *filters, column_stride: 1 };
-    for part in parts {
-        let sum = buffers.write(0, nth(part, patches.depth() * filters));
-        sum.fill(0.0);
-        let share = Split { units: bands.count(), tasks: work.parts }.units_of(part);
-        for band in share.map(|index| bands.get(index)) {
-            let gradient = gradient.from(patches.positions_of(&band).start, 0);
-            let out = MatrixMut::new(sum, *filters);
-            conv::add_filter_gradient(
-                isa,
-                patches,
-                (images, &band),
-                (panels, gradient),
-                scratch,
-                out,
-            );
-        }
+        run(block..block + 1, group * rows + row, block_rows.min(rows - row));
     }
 }
 
@@ -154,15 +76,10 @@ fn depthwise_lens(work: &Depthwise) -> [usize; 3] {
     [work.image, work.positions, work.size].map(|[rows, columns]| rows * columns * work.channels)
 }
 
-fn filter_channels(
-    isa: Isa,
-    work: &Depthwise,
-    Task { mut buffers, .. }: Task<'_>,
-    rows: Range<usize>,
-) {
+fn filter_channels(isa: Isa, work: &Depthwise, Tile { rows, mut buffers, .. }: Tile<'_>) {
     let ([whole, ..], [down, across]) = (depthwise_lens(work), work.positions);
     for row in rows {
-        let inputs = [buffers.read(0, nth(row / down, whole)), buffers.read_all(1)];
+        let inputs = [buffers.read(0, nth(row / down, whole)), buffers.read_from(1, 0)];
         depthwise::correlate(
             isa,
             work,
@@ -176,12 +93,11 @@ fn filter_channels(
 fn channels_input_gradient(
     isa: Isa,
     work: &Depthwise,
-    Task { mut buffers, .. }: Task<'_>,
-    images: Range<usize>,
+    Tile { rows: images, mut buffers, .. }: Tile<'_>,
 ) {
     let [whole, output, _] = depthwise_lens(work);
     for image in images {
-        let inputs = [buffers.read(0, nth(image, output)), buffers.read_all(1)];
+        let inputs = [buffers.read(0, nth(image, output)), buffers.read_from(1, 0)];
         depthwise::input_gradient(isa, work, inputs, buffers.write(0, nth(image, whole)));
     }
 }
@@ -189,8 +105,7 @@ fn channels_input_gradient(
 fn channels_filter_gradient(
     isa: Isa,
     work: &Depthwise,
-    Task { mut buffers, .. }: Task<'_>,
-    images: Range<usize>,
+    Tile { rows: images, mut buffers, .. }: Tile<'_>,
 ) {
     let [whole, output, filters] = depthwise_lens(work);
     for image in images {
@@ -204,7 +119,7 @@ fn pooled_lens(pooling: &Pooling) -> [usize; 2] {
     [pooling.image, pooling.positions].map(|[rows, columns]| rows * columns * pooling.channels)
 }
 
-fn max_pool(isa: Isa, pooling: &Pooling, Task { mut buffers, .. }: Task<'_>, images: Range<usize>) {
+fn max_pool(isa: Isa, pooling: &Pooling, Tile { rows: images, mut buffers, .. }: Tile<'_>) {
     let [whole, pooled] = pooled_lens(pooling);
     for image in images {
         pool::max_pool(
@@ -219,8 +134,7 @@ fn max_pool(isa: Isa, pooling: &Pooling, Task { mut buffers, .. }: Task<'_>, ima
 fn max_pool_gradient(
     isa: Isa,
     pooling: &Pooling,
-    Task { mut buffers, .. }: Task<'_>,
-    images: Range<usize>,
+    Tile { rows: images, mut buffers, .. }: Tile<'_>,
 ) {
     let [whole, pooled] = pooled_lens(pooling);
     for image in images {
@@ -233,8 +147,7 @@ fn max_pool_gradient(
 fn gather(
     isa: Isa,
     work: &Lookup,
-    Task { mut buffers, .. }: Task<'_>,
-    ids: Range<usize>,
+    Tile { rows: ids, mut buffers, .. }: Tile<'_>,
 ) -> Result<(), OutOfRange> {
     by_group(ids, work.count).try_for_each(|(group, ids)| {
         let table = buffers.read(0, nth(group, work.rows * work.width));
@@ -243,7 +156,7 @@ fn gather(
     })
 }
 
-fn scatter_add(isa: Isa, work: &Lookup, Task { mut buffers, .. }: Task<'_>, rows: Range<usize>) {
+fn scatter_add(isa: Isa, work: &Lookup, Tile { rows, mut buffers, .. }: Tile<'_>) {
     for (group, rows) in by_group(rows, work.rows) {
         let from = buffers.read(0, nth(group, work.count * work.width));
         let ids = buffers.read(1, nth(group, work.count));
@@ -259,8 +172,9 @@ fn scatter_add(isa: Isa, work: &Lookup, Task { mut buffers, .. }: Task<'_>, rows
     }
 }
 
-fn align(work: &Alignments, task: Task<'_>, rows: Range<usize>) -> Result<(), OutOfRange> {
-    let (&Alignments { frames, classes, labels }, Task { mut buffers, scratch }) = (work, task);
+fn align(work: &Alignments, tile: Tile<'_>) -> Result<(), OutOfRange> {
+    let (&Alignments { frames, classes, labels }, Tile { rows, mut buffers, scratch, .. }) =
+        (work, tile);
     for row in rows {
         let used = |read: usize, most: usize| {
             (to_integer(buffers.read(read, nth(row, 1))[0]).max(0) as usize).min(most)

@@ -41,12 +41,39 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
             return None;
         }
         Op::Alignments
+        | Op::Moments { .. }
+        | Op::Spill(_)
+        | Op::Fetch
         | Op::Fused(_)
         | Op::ConvFilterGradient(_)
         | Op::MaxPoolGradient(_)
         | Op::ScatterAdd { .. }
         | Op::Scan(_) => unreachable!("no layer sends a gradient here through {:?}", node.op),
     })
+}
+
+/// The gradient of `x`, from those of its mean and its variance.
+pub fn of_moments(b: &Builder, x: Value, mean: Value, g: [Option<Value>; 2]) -> Option<Value> {
+    let count = (b.ty(x).len() / b.ty(mean).len()) as f64;
+    let shift = g[0].map(|g| b.broadcast(b.div(g, count), &b.shape(x)));
+    let spread = g[1].map(|g| {
+        let factor = b.mul(g, 2.0 / count);
+        b.mul(b.sub(x, mean), factor)
+    });
+    spread.into_iter().chain(shift).reduce(|sum, share| b.add(sum, share))
+}
+
+/// A tensor less its mean is cheaper to work out again than to keep, as the gradient of the
+/// variance needs the tensor itself.
+fn again(b: &Builder, value: Value) -> Value {
+    let is_mean = |of: Value| {
+        let graph = b.graph();
+        matches!(graph.nodes[graph.source(of).node].op, Op::Moments { .. })
+    };
+    match b.maker(value) {
+        Some((Op::Pointwise(Function::Subtract), x)) if is_mean(x[1]) => b.sub(x[0], x[1]),
+        _ => value,
+    }
 }
 
 fn pointwise(
@@ -83,7 +110,7 @@ fn pointwise(
         (Sqrt, _) => b.div(g, b.mul(2.0, y)),
         (Add, _) | (Subtract, 0) => g,
         (Negate | Subtract, _) => b.unary(Negate, g),
-        (Multiply, _) => b.mul(g, x[1 - input]),
+        (Multiply, _) => b.mul(g, again(b, x[1 - input])),
         (Divide, 0) => b.div(g, x[1]),
         (Divide, _) => b.unary(Negate, b.mul(b.div(g, x[1]), y)),
         (Select, 1) => b.select(x[0], g, 0.0),

@@ -3,7 +3,9 @@
 //! It carries the gradients of the state, and running sums for the values that every step saw.
 //! What it needs of the forward steps, the forward scan is made to stack.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use fathomer_kernels::reduce::Reducer;
 
 use super::gradients;
 use crate::graph::{Builder, Element, Graph, Node, Op, Scan, ScanInputs, Value};
@@ -47,11 +49,11 @@ pub fn backward(
         found.map(|(found, &of)| found.unwrap_or_else(|| step.fill(0.0, step.ty(of)))).collect();
     step.origin.set(b.origin.get());
     let mut stacked = results.split_off(states.len() + wholes.len());
-    let (mut summed, mut multiplied) = (Vec::new(), Vec::new());
+    let (mut summed, mut deferred) = (Vec::new(), Vec::new());
     for (result, &input) in results.split_off(states.len()).into_iter().zip(&wholes) {
-        if let Some(factors) = small_factors(&step, result) {
-            stacked.extend(factors);
-            multiplied.push(input);
+        if let Some(terms) = summed_over_rows(&step, result) {
+            deferred.push((input, terms.len()));
+            stacked.extend(terms);
         } else {
             let sum = step.op(Op::Argument(usize::MAX), &[], step.ty(result));
             given.initial.push((sum, zeros(input)));
@@ -72,20 +74,27 @@ pub fn backward(
         let shape = b.shape(steps);
         b.reshape(steps, &[shape[0] * shape[1], shape[2]])
     };
-    for (input, factors) in multiplied.into_iter().zip(outputs[direct.len()..].chunks(2)) {
-        gradients[input] = Some(b.matmul(b.transpose(rows(factors[0])), rows(factors[1])));
+    let mut stacks = outputs[direct.len()..].iter().map(|&steps| rows(steps));
+    for (input, count) in deferred {
+        gradients[input] = Some(match stacks.by_ref().take(count).collect::<Vec<_>>()[..] {
+            [left, right] => b.matmul(b.transpose(left), right),
+            ref terms => b.reshape(b.sum(terms[0], &[0]), &b.shape(node.inputs[input])),
+        });
     }
     gradients
 }
 
-/// If a step's share of a gradient is `AᵀB` and much larger than they are, gives `A` and `B`.
-/// One product of all the steps' then replaces adding a large matrix at every step.
-fn small_factors(step: &Builder, share: Value) -> Option<[Value; 2]> {
-    let node = step.graph().nodes[share.node].clone();
-    let size = |value: Value| step.ty(value).len();
-    let is_product = node.op == Op::MatMul && step.shape(share).len() == 2;
-    (is_product && size(share) > 2 * (size(node.inputs[0]) + size(node.inputs[1])))
-        .then(|| [step.transpose(node.inputs[0]), node.inputs[1]])
+/// If a step's share of a gradient is `AᵀB`, gives `A` and `B`; if the sum of `A`'s rows, `A`.
+/// One product or sum over all the steps' rows then follows the loop, whose rows stay independent.
+fn summed_over_rows(step: &Builder, share: Value) -> Option<Vec<Value>> {
+    let (op, inputs) = step.maker(share)?;
+    let is_of_matrices = inputs.first().is_some_and(|&first| step.shape(first).len() == 2);
+    match op {
+        Op::MatMul if is_of_matrices => Some(vec![step.transpose(inputs[0]), inputs[1]]),
+        Op::Reduce { reducer: Reducer::Sum, axes } if is_of_matrices && axes == [0] => Some(inputs),
+        Op::Reshape => summed_over_rows(step, inputs[0]).filter(|terms| terms.len() == 1),
+        _ => None,
+    }
 }
 
 fn argument(body: &Graph, input: usize) -> Value {
@@ -115,28 +124,28 @@ impl Given {
         node: &Node,
         scan: &Scan,
     ) -> Vec<usize> {
-        let mut needed = vec![false; step.nodes.len()];
-        step.results.iter().for_each(|result| needed[result.node] = true);
+        let mut needed: HashSet<Value> = step.results.iter().copied().collect();
         let mut copied = Vec::new();
         for (index, inner) in step.nodes.iter().enumerate().rev() {
-            let value = Value { node: index, index: 0 };
+            let outputs = (0..inner.outputs.len()).map(|at| Value { node: index, index: at });
             let is_forward = index < scan.body.nodes.len();
-            match inner.op {
-                _ if !needed[index] => {}
-                Op::Argument(_) if !is_forward => {}
-                Op::Argument(input) if input >= scan.carried + scan.sequences => {
-                    self.whole.push((value, node.inputs[input]));
-                }
-                Op::Argument(input) if input >= scan.carried => {
-                    self.sequences.push((value, node.inputs[input]))
-                }
-                // A view is free to take again, and may be of something that needs no stacking.
-                _ if is_forward && !inner.op.is_view() => {
-                    self.sequences.push((value, b.stack_from(id, value)))
-                }
-                _ => {
-                    inner.inputs.iter().for_each(|input| needed[input.node] = true);
-                    copied.push(index);
+            for value in Vec::from_iter(outputs.filter(|value| needed.contains(value))) {
+                match inner.op {
+                    Op::Argument(_) if !is_forward => {}
+                    Op::Argument(input) if input >= scan.carried + scan.sequences => {
+                        self.whole.push((value, node.inputs[input]));
+                    }
+                    Op::Argument(input) if input >= scan.carried => {
+                        self.sequences.push((value, node.inputs[input]))
+                    }
+                    // A view is free to take again, and may be of something that needs no stacking.
+                    _ if is_forward && !inner.op.is_view() => {
+                        self.sequences.push((value, b.stack_from(id, value)))
+                    }
+                    _ => {
+                        needed.extend(&inner.inputs);
+                        copied.push(index);
+                    }
                 }
             }
         }

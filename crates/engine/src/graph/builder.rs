@@ -66,6 +66,29 @@ impl Builder {
         self.graph.borrow_mut().push(Node { op, inputs: inputs.to_vec(), outputs, guard, origin })
     }
 
+    /// Appends a node as it is, with its own guard and origin.
+    pub fn copy(&self, node: Node) -> Vec<Value> {
+        self.graph.borrow_mut().push(node)
+    }
+
+    /// New nodes get this one's guard and origin.
+    pub fn imitate(&self, node: &Node) {
+        self.guard.set(node.guard);
+        self.origin.set(node.origin);
+    }
+
+    /// The primitive that makes a value, and its inputs. A scan's body is not worth cloning.
+    pub fn maker(&self, value: Value) -> Option<(Op, Vec<Value>)> {
+        let node = &self.graph().nodes[value.node];
+        (!matches!(node.op, Op::Scan(_))).then(|| (node.op.clone(), node.inputs.clone()))
+    }
+
+    /// What a value is a broadcast of.
+    pub fn unbroadcast(&self, value: Value) -> Option<Value> {
+        let node = &self.graph().nodes[value.node];
+        (node.op == Op::Broadcast).then(|| node.inputs[0])
+    }
+
     pub fn op(&self, op: Op, inputs: &[Value], output: Type) -> Value {
         self.push(op, inputs, vec![output])[0]
     }
@@ -204,6 +227,15 @@ impl Builder {
     pub fn mean(&self, x: Value, axes: &[usize]) -> Value {
         let count: usize = axes.iter().map(|&axis| self.shape(x)[axis]).product();
         self.div(self.sum(x, axes), count as f64)
+    }
+
+    /// The mean and the biased variance.
+    pub fn moments(&self, x: Value, axes: &[usize]) -> [Value; 2] {
+        let mut shape = self.shape(x);
+        axes.iter().for_each(|&axis| shape[axis] = 1);
+        let both =
+            self.push(Op::Moments { axes: axes.to_vec() }, &[x], vec![Type::float(shape); 2]);
+        [both[0], both[1]]
     }
 
     pub fn matmul(&self, a: Value, b: Value) -> Value {

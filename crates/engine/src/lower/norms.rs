@@ -19,11 +19,9 @@ impl Lowering<'_> {
         let (x, shape) = (inputs[0], b.shape(inputs[0]));
         let [scale, shift, mean, variance] =
             [1, 2, 3, 4].map(|at| per_channel(b, inputs[at], shape.len()));
-        let (centred, variance) = if self.entry.trains() {
+        let (mean, variance) = if self.entry.trains() {
             let axes: Vec<usize> = (0..shape.len()).filter(|&axis| axis != 1).collect();
-            let mean = b.mean(x, &axes);
-            let centred = b.sub(x, mean);
-            let variance = b.mean(b.mul(centred, centred), &axes);
+            let [mean, variance] = b.moments(x, &axes);
             let count = (b.ty(x).len() / shape[1]) as f64;
             for (at, batch) in [(3, mean), (4, b.mul(variance, count / (count - 1.0)))] {
                 let Some(state) = self.model.state_of(node.inputs[at]) else { continue };
@@ -33,21 +31,20 @@ impl Lowering<'_> {
                 let if_run = |guard| b.guarded(None, || b.select(guard, moved, old));
                 self.assign(state, b.guard.get().map_or(moved, if_run));
             }
-            (centred, variance)
+            (mean, variance)
         } else {
-            (b.sub(x, mean), variance)
+            (mean, variance)
         };
         let factor = b.div(scale, b.unary(Function::Sqrt, b.add(variance, epsilon)));
-        b.add(b.mul(centred, factor), shift)
+        b.add(b.mul(b.sub(x, mean), factor), shift)
     }
 }
 
 pub fn layer_norm(b: &Builder, inputs: &[Value], epsilon: f64) -> Value {
     let last = &[b.shape(inputs[0]).len() - 1];
-    let centred = b.sub(inputs[0], b.mean(inputs[0], last));
-    let variance = b.mean(b.mul(centred, centred), last);
+    let [mean, variance] = b.moments(inputs[0], last);
     let factor = b.div(1.0, b.unary(Function::Sqrt, b.add(variance, epsilon)));
-    b.add(b.mul(b.mul(centred, factor), inputs[1]), inputs[2])
+    b.add(b.mul(b.mul(b.sub(inputs[0], mean), factor), inputs[1]), inputs[2])
 }
 
 /// Sums neighbouring channels by a product with a band of ones, which is one pass each way.

@@ -6,21 +6,17 @@ use fathomer_model::{Method, Model};
 
 use super::Class;
 use crate::graph::Phase;
-use crate::plan::{Instruction, Role, Step, Work};
+use crate::plan::{Role, Step, Work};
 
 /// Also gives the functions that are fused in it.
-pub(super) fn of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
-    let instructions = if let Work::Map(map) = &step.work { &map.instructions[..] } else { &[] };
-    let functions: Vec<Function> = instructions
-        .iter()
-        .filter_map(|it| {
-            if let Instruction::Apply { function, .. } = it { Some(*function) } else { None }
-        })
-        .collect();
+pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
+    let functions = if let Work::Map(map) = &step.work { &map.functions[..] } else { &[] };
     let (name, class) = match (&step.work, step.account.role) {
         (Work::Map(_), _) if functions.is_empty() => ("copy", Class::Movement),
+        (Work::Start(_), _) => ("transfer_start", Class::Movement),
+        (Work::Await(_), _) => ("transfer_wait", Class::Movement),
         _ if step.origin.phase == Phase::Update => (optimiser(model), Class::Optimiser),
-        (Work::Map(_), _) => {
+        (Work::Map(_), Role::Other) => {
             let is_random =
                 functions.iter().any(|it| matches!(it, Function::Uniform | Function::Normal));
             let layer =
@@ -43,7 +39,10 @@ pub(super) fn of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
         (_, Role::Conv) => ("conv", Class::Convolution),
         (_, Role::ConvInputGradient) => ("conv_input_gradient", Class::Convolution),
         (_, Role::ConvFilterGradient) => ("conv_filter_gradient", Class::Convolution),
-        (Work::Reduce(reduce), _) if reduce.reducer == Reducer::Sum => ("sum", Class::Reduction),
+        (Work::Reduce(reduce), _) if reduce.reducer == Some(Reducer::Sum) => {
+            ("sum", Class::Reduction)
+        }
+        (Work::Reduce(reduce), _) if reduce.reducer.is_none() => ("moments", Class::Reduction),
         (Work::MaxPool(_), _) => ("max_pool", Class::Reduction),
         (Work::MaxPoolGradient(_), _) => ("max_pool_gradient", Class::Reduction),
         (Work::Gather(_), _) => ("gather", Class::Movement),

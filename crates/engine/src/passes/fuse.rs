@@ -7,6 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::graph::{Expression, Graph, Node, Op, Term, Value};
 
+/// The most functions in a group, so that its operands can be numbered by a byte.
+const LARGEST: usize = 48;
+
 pub fn fuse(graph: &Graph) -> Graph {
     let leaders = group(graph);
     let mut members: HashMap<usize, Vec<usize>> = HashMap::new();
@@ -41,6 +44,7 @@ pub fn fuse(graph: &Graph) -> Graph {
 fn group(graph: &Graph) -> Vec<usize> {
     let mut next: Vec<usize> = (0..graph.nodes.len()).collect();
     let mut open = vec![false; graph.nodes.len()];
+    let mut sizes = vec![1; graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate() {
         open[id] = matches!(node.op, Op::Pointwise(_));
         if let Some(guard) = node.guard {
@@ -50,12 +54,15 @@ fn group(graph: &Graph) -> Vec<usize> {
             let last = leader(&mut next, input.node);
             let other = &graph.nodes[last];
             // Keeping phases apart keeps each one's time its own.
-            if open[id]
+            if last == id {
+                continue;
+            } else if open[id]
                 && open[last]
+                && sizes[id] + sizes[last] <= LARGEST
                 && other.guard == node.guard
                 && other.origin.phase == node.origin.phase
             {
-                next[last] = id;
+                (next[last], sizes[id]) = (id, sizes[id] + sizes[last]);
             } else {
                 open[last] = false;
             }

@@ -1,7 +1,7 @@
 //! What a step is there for, as profiles and operation lists tell it.
 
-use super::{Instruction, Work};
-use crate::graph::{Node, Op, Type};
+use super::Work;
+use crate::graph::{Graph, Node, Op, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -19,25 +19,21 @@ pub struct Account {
     pub role: Role,
     pub inputs: Vec<Type>,
     pub outputs: Vec<Type>,
-    /// What a product or a convolution needs, however much padding a kernel adds.
+    /// What a product or a convolution needs, whatever a kernel adds or saves.
     multiply_adds: f64,
 }
 
 impl Account {
-    pub fn of(node: &Node, inputs: Vec<Type>) -> Self {
-        let output = &node.outputs[0];
-        let each = |results: &Type, filters: &Type| {
-            results.len() as f64 * (filters.len() / filters.shape[0]) as f64
+    pub fn of(graph: &Graph, node: &Node) -> Self {
+        let role = match node.op {
+            Op::MatMul => Role::MatMul,
+            Op::Conv(_) => Role::Conv,
+            Op::ConvInputGradient(_) => Role::ConvInputGradient,
+            Op::ConvFilterGradient(_) => Role::ConvFilterGradient,
+            _ => Role::Other,
         };
-        let (role, multiply_adds) = match node.op {
-            Op::MatMul => {
-                (Role::MatMul, inputs[0].len() as f64 * output.shape[output.shape.len() - 1] as f64)
-            }
-            Op::Conv(_) => (Role::Conv, each(output, &inputs[1])),
-            Op::ConvInputGradient(_) => (Role::ConvInputGradient, each(&inputs[0], &inputs[1])),
-            Op::ConvFilterGradient(_) => (Role::ConvFilterGradient, each(&inputs[1], output)),
-            _ => (Role::Other, 0.0),
-        };
+        let inputs = node.inputs.iter().map(|&input| graph.type_of(input).clone()).collect();
+        let multiply_adds = graph.multiply_adds(node) as f64;
         Self { role, inputs, outputs: node.outputs.clone(), multiply_adds }
     }
 
@@ -47,31 +43,33 @@ impl Account {
     }
 
     /// A multiply-add counts as two, and any other function of an element as one.
-    pub fn flops(&self, work: &Work, units: usize) -> f64 {
+    pub fn flops(&self, work: &Work, rows: usize) -> f64 {
         match work {
             Work::MatMul(_)
             | Work::Correlate(_)
+            | Work::SpreadGradient(_)
             | Work::FilterGradient(_)
             | Work::Depthwise(_)
             | Work::DepthwiseInputGradient(_)
             | Work::DepthwiseFilterGradient(_) => 2.0 * self.multiply_adds,
-            Work::Map(map) => {
-                let functions =
-                    map.instructions.iter().filter(|it| matches!(it, Instruction::Apply { .. }));
-                functions.count() as f64 * map.len as f64
-            }
             // Adding up the threads' parts of a product is counted with the product.
-            Work::Reduce(_) if self.role != Role::Other => 0.0,
+            Work::Map(_) | Work::Reduce(_) if self.role != Role::Other => 0.0,
+            Work::Map(map) => (map.functions.len() * rows) as f64,
             Work::Reduce(reduce) => {
-                (units / reduce.rows.div_ceil(reduce.block_rows) * reduce.rows * reduce.width)
-                    as f64
+                let groups = rows / reduce.rows.div_ceil(reduce.block_rows);
+                let each = if reduce.reducer.is_some() { 1 } else { 4 };
+                (each * groups * reduce.rows * reduce.width) as f64
             }
             Work::MaxPool(pool) | Work::MaxPoolGradient(pool) => {
-                (units * pool.channels * pool.positions.iter().chain(&pool.size).product::<usize>())
+                (rows * pool.channels * pool.positions.iter().chain(&pool.size).product::<usize>())
                     as f64
             }
             Work::ScatterAdd(_) => self.inputs[0].len() as f64,
-            Work::Pack(_) | Work::Gather(_) | Work::Alignments(_) => 0.0,
+            Work::Pack(_)
+            | Work::Gather(_)
+            | Work::Alignments(_)
+            | Work::Start(_)
+            | Work::Await(_) => 0.0,
         }
     }
 }

@@ -4,9 +4,10 @@ use fathomer_kernels::depthwise::Depthwise;
 use fathomer_kernels::reduce::Reducer;
 use fathomer_model::Window;
 
-use super::Work;
+use super::conv::FILTER_ORDER;
 use super::planner::Planner;
 use super::view::{CHANNELS_LAST, View, row_major};
+use super::{Grid, Work};
 
 /// Also gives its cost.
 fn geometry(window: &Window, images: &[usize], output: &[usize]) -> (Depthwise, usize) {
@@ -18,7 +19,7 @@ fn geometry(window: &Window, images: &[usize], output: &[usize]) -> (Depthwise, 
     )
 }
 
-impl Planner {
+impl Planner<'_> {
     pub fn depthwise(
         &mut self,
         window: &Window,
@@ -51,14 +52,13 @@ impl Planner {
         work: Work,
         [images, filters]: [&View; 2],
         shape: &[usize],
-        units_and_cost: (usize, usize),
+        (rows, cost): (usize, usize),
     ) -> View {
-        let reads = vec![
-            self.dense(images, &CHANNELS_LAST).place(),
-            self.dense(filters, &[1, 2, 3, 0]).place(),
-        ];
+        let filters = self.dense(filters, &FILTER_ORDER);
+        let reads = vec![self.read_images(images), self.whole(&filters)];
         let out = self.temporary(shape, &CHANNELS_LAST);
-        self.step(work, reads, vec![out.place()], units_and_cost);
+        let writes = vec![self.sliced(&out, &CHANNELS_LAST, rows)];
+        self.step(work, reads, writes, Grid::of_rows(rows, cost));
         out
     }
 
@@ -69,7 +69,7 @@ impl Planner {
         gradient: &View,
     ) -> View {
         let (work, cost) = geometry(window, &images.shape, &gradient.shape);
-        let reads = [images, gradient].map(|view| self.dense(view, &CHANNELS_LAST).place());
+        let reads = [images, gradient].map(|view| self.read_images(view));
         let shares = self.temporary(
             &[images.shape[0], work.size[0], work.size[1], work.channels],
             &row_major(4),
@@ -77,8 +77,8 @@ impl Planner {
         self.step(
             Work::DepthwiseFilterGradient(work),
             reads.to_vec(),
-            vec![shares.place()],
-            (images.shape[0], cost),
+            vec![self.sliced(&shares, &row_major(4), images.shape[0])],
+            Grid::of_rows(images.shape[0], cost),
         );
         self.reduce(Reducer::Sum, &shares, &[0]).permuted(&[3, 0, 1, 2])
     }

@@ -1,34 +1,38 @@
 //! Pointwise work and copies. An expression runs on one cache-sized chunk of elements at a time,
 //! through a few chunk-sized registers.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use fathomer_kernels::pointwise::Function;
+use fathomer_kernels::program::{BLOCK, Stage};
 use fathomer_kernels::strided::Walk;
 
+use super::assemble::assemble;
 use super::planner::Planner;
 use super::view::{View, row_major};
-use super::{Place, Step, Work};
-use crate::graph::{Expression, Term};
+use super::{ALIGNMENT, Grid, Place, Step, Work};
+use crate::graph::Expression;
 
 /// The elements of a register: enough to hide the cost of an instruction, and few enough that
 /// several registers stay in the nearest cache.
 pub const CHUNK: usize = 1024;
 
-/// A unit is a chunk.
 pub struct Map {
-    pub len: usize,
     pub inputs: Vec<Stream>,
-    pub instructions: Vec<Instruction>,
-    /// For each place written: the register that holds its elements, and their order.
-    pub outputs: Vec<(usize, Walk)>,
+    /// The order of each write's elements.
+    pub outputs: Vec<Walk>,
+    pub stages: Vec<Stage>,
+    /// By slot: its own part of the scratch.
+    pub registers: Vec<Range<usize>>,
+    pub functions: Vec<Function>,
 }
 
 pub enum Stream {
-    /// Of this one of the step's reads.
+    /// Of this one of the step's reads. With a short period, it is gathered once for many chunks.
     Stored {
         read: usize,
         walk: Walk,
+        period: Option<usize>,
     },
     Counting {
         offset: usize,
@@ -37,39 +41,24 @@ pub enum Stream {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Source {
-    Unused,
-    Register(usize),
-    /// One of the step's reads, used where it lies.
-    Dense(usize),
-    /// One of the step's reads, which is the same for all elements.
-    Constant(usize),
-}
-
-pub enum Instruction {
-    Load { input: usize, to: usize },
-    Apply { function: Function, arguments: [Source; 3], to: usize },
-}
-
 impl Step {
     /// Whether its writes may share memory with this buffer, which it reads: each chunk is then
     /// read in full before the same chunk is written, and by the same thread.
     pub fn can_overwrite(&self, buffer: usize) -> bool {
         let Work::Map(map) = &self.work else { return false };
         let in_step = |input: &Stream| match input {
-            Stream::Stored { read, walk } if self.reads[*read].buffer == buffer => {
-                walk.is_dense() && self.reads[*read] == Place::start(buffer)
+            Stream::Stored { read, walk, .. } if self.reads[*read].place.buffer == buffer => {
+                walk.is_dense() && self.reads[*read].place == Place::start(buffer)
             }
             _ => true,
         };
         map.inputs.iter().all(in_step)
-            && map.outputs.iter().all(|(_, walk)| walk.is_dense())
-            && self.guard.is_none_or(|guard| guard.buffer != buffer)
+            && map.outputs.iter().all(Walk::is_dense)
+            && self.guard.is_none_or(|guard| guard.place.buffer != buffer)
     }
 }
 
-impl Planner {
+impl Planner<'_> {
     pub fn map(&mut self, expression: &Expression, inputs: &[&View]) -> Vec<View> {
         let order = common_order(inputs);
         let outputs: Vec<View> =
@@ -101,26 +90,51 @@ impl Planner {
         outputs: &[View],
         order: &[usize],
     ) {
-        let mut reads = Vec::new();
+        let (len, mut reads) = (outputs[0].len(), Vec::new());
         let stream = |view: &&View| {
             let walk = view.walk(order);
             if view.buffer.is_none() {
                 return Stream::Counting { offset: view.offset, per_index: view.per_index, walk };
             }
-            reads.push(view.place());
-            Stream::Stored { read: reads.len() - 1, walk }
+            reads.push(self.sliced(view, order, len));
+            let period = walk.period().filter(|&period| period <= CHUNK);
+            Stream::Stored { read: reads.len() - 1, walk, period }
         };
         let streams: Vec<Stream> = inputs.iter().map(stream).collect();
-        let (instructions, results, registers) = assemble(expression, &streams);
-        self.need_scratch(registers * CHUNK);
+        let assembly = assemble(expression, streams.len());
 
-        let len = outputs[0].len();
-        let cost = len * (instructions.len() + outputs.len());
-        let writes = outputs.iter().map(View::place).collect();
-        let outputs =
-            results.into_iter().zip(outputs.iter().map(|output| output.walk(order))).collect();
-        let work = Work::Map(Map { len, inputs: streams, instructions, outputs });
-        self.step(work, reads, writes, (len.div_ceil(CHUNK), cost));
+        let of_inputs = streams.iter().map(|stream| match stream {
+            Stream::Stored { period: Some(1), .. } => BLOCK,
+            Stream::Stored { period: Some(period), .. } => CHUNK + period,
+            _ => CHUNK,
+        });
+        let of_rest = outputs.iter().map(|_| &true).chain(&assembly.registers);
+        let mut end = 0;
+        let lens = of_inputs.chain(of_rest.map(|&lasts| if lasts { CHUNK } else { BLOCK }));
+        let registers = Vec::from_iter(lens.map(|len| {
+            // A line apart, so that they do not compete for the cache's sets.
+            let start = std::mem::take(&mut end);
+            end = (start + len + 1).next_multiple_of(ALIGNMENT);
+            start..start + len
+        }));
+        self.need_scratch(end);
+
+        let own_loops = assembly.stages.iter().filter(|it| matches!(it, Stage::Apply { .. }));
+        let each = expression.calls.len() + 8 * own_loops.count() + inputs.len() + outputs.len();
+        let grid = Grid {
+            tile_rows: CHUNK.min(len / 8 + 1),
+            grain: BLOCK,
+            ..Grid::of_rows(len, len * each)
+        };
+        let writes = outputs.iter().map(|output| self.sliced(output, order, len)).collect();
+        let map = Map {
+            inputs: streams,
+            outputs: outputs.iter().map(|output| output.walk(order)).collect(),
+            stages: assembly.stages,
+            registers,
+            functions: expression.calls.iter().map(|call| call.0).collect(),
+        };
+        self.step(Work::Map(map), reads, writes, grid);
     }
 }
 
@@ -133,63 +147,4 @@ fn common_order(inputs: &[&View]) -> Vec<usize> {
         (orders.iter().filter(|other| other == order).count(), **order == plain)
     };
     orders.iter().max_by_key(votes).unwrap_or(&plain).clone()
-}
-
-/// Gives the instructions, each result's register, and the number of registers.
-fn assemble(expression: &Expression, streams: &[Stream]) -> (Vec<Instruction>, Vec<usize>, usize) {
-    let mut last_use: HashMap<Term, usize> = HashMap::new();
-    for (index, (_, arguments)) in expression.calls.iter().enumerate() {
-        last_use.extend(arguments.iter().map(|&term| (term, index)));
-    }
-    last_use.extend(expression.results.iter().map(|&term| (term, usize::MAX)));
-
-    let mut assembler = Assembler { streams, ..Assembler::default() };
-    for (index, (function, terms)) in expression.calls.iter().enumerate() {
-        let sources: Vec<Source> = terms.iter().map(|&term| assembler.source(term)).collect();
-        let to = assembler.register(Term::Call(index));
-        let arguments =
-            std::array::from_fn(|at| sources.get(at).copied().unwrap_or(Source::Unused));
-        assembler.instructions.push(Instruction::Apply { function: *function, arguments, to });
-        for term in terms.iter().filter(|term| last_use[term] == index) {
-            assembler.free.extend(assembler.held.remove(term));
-        }
-    }
-    let results = expression.results.iter().map(|&term| assembler.load(term)).collect();
-    (assembler.instructions, results, assembler.registers)
-}
-
-#[derive(Default)]
-struct Assembler<'a> {
-    streams: &'a [Stream],
-    instructions: Vec<Instruction>,
-    held: HashMap<Term, usize>,
-    free: Vec<usize>,
-    registers: usize,
-}
-
-impl Assembler<'_> {
-    fn register(&mut self, term: Term) -> usize {
-        let register = self.free.pop().unwrap_or(self.registers);
-        self.registers = self.registers.max(register + 1);
-        self.held.insert(term, register);
-        register
-    }
-
-    /// The register that holds a term, loading it first if it is an input that none holds.
-    fn load(&mut self, term: Term) -> usize {
-        if let (Term::Input(input), None) = (term, self.held.get(&term)) {
-            let to = self.register(term);
-            self.instructions.push(Instruction::Load { input, to });
-        }
-        self.held[&term]
-    }
-
-    fn source(&mut self, term: Term) -> Source {
-        let Term::Input(input) = term else { return Source::Register(self.load(term)) };
-        match &self.streams[input] {
-            Stream::Stored { read, walk } if walk.is_constant() => Source::Constant(*read),
-            Stream::Stored { read, walk } if walk.is_dense() => Source::Dense(*read),
-            _ => Source::Register(self.load(term)),
-        }
-    }
 }

@@ -1,20 +1,21 @@
-//! Gives every buffer an address. Buffers that are never needed at the same time share memory.
+//! Gives every buffer an address. Buffers that are never needed at the same time share memory, and
+//! one that only a single kernel uses is a tile in each thread's scratch.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
-use fathomer_model::Model;
-
-use super::{Loop, Place, Step, Work};
+use super::packing::{Block, pack};
+use super::{Access, Filed, Kernel, Place, Schedule, Step, Work};
 
 /// Buffers start on cache lines.
 pub const ALIGNMENT: usize = 16;
+/// The floats of a tile that go into scratch even if that saves no memory.
+const SMALL_TILE: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     /// Shared by all of a model's plans.
     State,
     Arena,
+    /// Only the slices that the thread is working on are there.
+    Scratch,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,33 +27,11 @@ pub struct Address {
     pub len: usize,
 }
 
-/// Where each piece of a model's state lies, row-major, in the state's space.
-pub struct StateLayout {
-    pub ranges: Vec<Range<usize>>,
-}
-
-impl StateLayout {
-    pub fn new(model: &Model) -> Self {
-        let ranges = model.state.iter().scan(0, |end: &mut usize, state| {
-            let start = end.next_multiple_of(ALIGNMENT);
-            *end = start + state.elements();
-            Some(start..*end)
-        });
-        Self { ranges: ranges.collect() }
-    }
-
-    pub fn len(&self) -> usize {
-        self.ranges.last().map_or(0, |range| range.end)
-    }
-
-    pub(super) fn buffers(&self) -> impl Iterator<Item = Buffer> {
-        self.ranges.iter().map(|range| Buffer::new(range.len(), Home::State(range.start)))
-    }
-}
-
 pub(super) struct Buffer {
     pub len: usize,
     pub home: Home,
+    /// Whether it should be the same at every call.
+    pub is_steady: bool,
     /// Steps, by index.
     pub writers: Vec<usize>,
     pub last_read: Option<usize>,
@@ -61,83 +40,86 @@ pub(super) struct Buffer {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Home {
     State(usize),
-    /// Needed between calls too: inputs, constants and outputs.
+    /// Needed between calls too: inputs, constants, outputs and what the prelude made.
     Pinned,
-    /// Needed from the first step that uses it to the last.
+    /// Needed from the first wave that uses it to the last.
     Temporary,
     /// A part of another buffer.
     Within(Place),
+    Scratch,
+    Filed(Filed),
 }
 
 impl Buffer {
     pub fn new(len: usize, home: Home) -> Self {
-        Self { len, home, writers: Vec::new(), last_read: None }
+        Self { len, home, is_steady: false, writers: Vec::new(), last_read: None }
     }
 }
 
-/// The first and last step that need a buffer.
-type Lifetime = Option<[usize; 2]>;
+/// An access, and when it happens. Waves and steps are counted through the prelude and the body.
+#[derive(Clone, Copy)]
+struct Use<'a> {
+    access: &'a Access,
+    step: &'a Step,
+    number: usize,
+    kernel: &'a Kernel,
+    wave: usize,
+    /// The first and the last wave of the loop around the wave.
+    looped: Option<[usize; 2]>,
+    moves_with_loop: bool,
+}
 
-/// Gives the addresses, and the length of the arena.
+impl Use<'_> {
+    /// Whether it is in a kernel, and each of that kernel's tiles has its own part of the buffer.
+    fn is_tiled_by(&self, kernel: &Kernel) -> bool {
+        std::ptr::eq(self.kernel, kernel) && self.access.slices.is_multiple_of(kernel.grid.rows)
+    }
+}
+
+/// Gives the addresses, and the floats of the arena and of the buffers in a thread's scratch.
 pub(super) fn allocate(
     buffers: &mut [Buffer],
-    steps: &[Step],
-    loops: &[Loop],
-) -> (Vec<Address>, usize) {
-    let mut lifetimes = lifetimes(buffers, steps, loops);
-    reuse_inputs(buffers, steps, &mut lifetimes);
-
-    let mut starts = vec![0; buffers.len()];
-    let mut pinned_len = 0;
-    let mut temporaries = Vec::new();
-    for (id, buffer) in buffers.iter().enumerate() {
-        match (buffer.home, lifetimes[id]) {
-            (Home::State(start), _) => starts[id] = start,
-            (Home::Pinned, _) => {
-                starts[id] = pinned_len;
-                pinned_len += buffer.len.next_multiple_of(ALIGNMENT);
-            }
-            (Home::Temporary, Some(lifetime)) => temporaries.push((lifetime, id)),
-            (Home::Temporary | Home::Within(_), _) => {}
+    schedules: [&Schedule; 2],
+    threads: usize,
+) -> (Vec<Address>, [usize; 2]) {
+    let mut uses = uses(buffers, schedules);
+    let mut tiles = Vec::new();
+    for (id, buffer) in buffers.iter_mut().enumerate() {
+        if let Some(len) = tile_len(buffer, &uses[id], threads) {
+            buffer.home = Home::Scratch;
+            let lifetime = [uses[id][0].number, uses[id][uses[id].len() - 1].number];
+            tiles.push(Block { id, len, lifetime });
         }
     }
-    temporaries.sort_unstable();
+    reuse_inputs(buffers, &mut uses);
 
-    // By start: each live buffer's end and last step.
-    let mut live: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
-    let mut arena_len = pinned_len;
-    for ([first, last], id) in temporaries {
-        live.retain(|_, &mut (_, until)| until >= first);
-        let len = buffers[id].len.next_multiple_of(ALIGNMENT);
-        starts[id] = tightest_gap(&live, pinned_len, len);
-        live.insert(starts[id], (starts[id] + len, last));
-        arena_len = arena_len.max(starts[id] + len);
+    let (mut starts, mut pinned_len, mut temporaries) = (vec![0; buffers.len()], 0, Vec::new());
+    for (id, &Buffer { len, home, .. }) in buffers.iter().enumerate() {
+        match home {
+            Home::State(start) => starts[id] = start,
+            Home::Pinned => {
+                starts[id] = pinned_len;
+                pinned_len += len.next_multiple_of(ALIGNMENT);
+            }
+            Home::Temporary => {
+                temporaries.extend(lifetime(&uses[id]).map(|lifetime| Block { id, len, lifetime }));
+            }
+            Home::Within(_) | Home::Scratch | Home::Filed(_) => {}
+        }
     }
+    let lens = [pack(temporaries, pinned_len, &mut starts), pack(tiles, 0, &mut starts)];
 
     let address = |id: usize| {
         let root = root(buffers, id);
-        let space = if matches!(buffers[root.buffer].home, Home::State(_)) {
-            Space::State
-        } else {
-            Space::Arena
+        let space = match buffers[root.buffer].home {
+            Home::State(_) => Space::State,
+            Home::Scratch => Space::Scratch,
+            _ => Space::Arena,
         };
-        Address {
-            space,
-            start: starts[root.buffer] + root.offset,
-            per_index: root.per_index,
-            len: buffers[id].len,
-        }
+        let start = starts[root.buffer] + root.offset;
+        Address { space, start, per_index: root.per_index, len: buffers[id].len }
     };
-    ((0..buffers.len()).map(address).collect(), arena_len)
-}
-
-/// The start of the smallest gap that holds `len`, or else the end of the last live buffer.
-fn tightest_gap(live: &BTreeMap<usize, (usize, usize)>, mut end: usize, len: usize) -> usize {
-    let gaps = live
-        .iter()
-        .map(|(&start, &(next_end, _))| (start - end, std::mem::replace(&mut end, next_end)));
-    let tightest = gaps.filter(|&(size, _)| size >= len).min();
-    tightest.map_or(end, |(_, start)| start)
+    ((0..buffers.len()).map(address).collect(), lens)
 }
 
 /// Where a buffer starts within the outermost buffer that holds it.
@@ -153,56 +135,81 @@ pub(super) fn root(buffers: &[Buffer], id: usize) -> Place {
     at
 }
 
-fn lifetimes(buffers: &[Buffer], steps: &[Step], loops: &[Loop]) -> Vec<Lifetime> {
-    let mut lifetimes: Vec<Lifetime> = vec![None; buffers.len()];
-    let mut spans_loop = vec![false; buffers.len()];
-    for (index, step) in steps.iter().enumerate() {
-        for place in step.reads.iter().chain(&step.writes).chain(&step.guard) {
-            let root = root(buffers, place.buffer);
-            lifetimes[root.buffer].get_or_insert([index; 2])[1] = index;
-            spans_loop[root.buffer] |= root.per_index + place.per_index > 0;
+/// By root, in order.
+fn uses<'a>(buffers: &[Buffer], schedules: [&'a Schedule; 2]) -> Vec<Vec<Use<'a>>> {
+    let (mut uses, mut wave, mut number) = (vec![Vec::new(); buffers.len()], 0, 0);
+    for schedule in schedules {
+        for (waves, within) in &schedule.runs {
+            let looped = within.map(|_| [wave, wave + waves.len() - 1]);
+            for each in &schedule.waves[waves.clone()] {
+                for kernel in &schedule.kernels[each.kernels.clone()] {
+                    for step in &schedule.steps[kernel.steps.clone()] {
+                        for access in step.accesses() {
+                            let root = root(buffers, access.place.buffer);
+                            let moves_with_loop = root.per_index + access.place.per_index > 0;
+                            let found =
+                                Use { access, step, number, kernel, wave, looped, moves_with_loop };
+                            uses[root.buffer].push(found);
+                        }
+                        number += 1;
+                    }
+                }
+                wave += 1;
+            }
         }
     }
-    let mut loop_at = vec![None; steps.len()];
-    loops.iter().for_each(|each| loop_at[each.steps.clone()].fill(Some(&each.steps)));
-    for (lifetime, spans_loop) in lifetimes.iter_mut().zip(spans_loop) {
-        // What enters or leaves a loop must outlast all its rounds.
-        if let Some([first, last]) = lifetime
-            && (spans_loop || loop_at[*first] != loop_at[*last])
-        {
-            *first = loop_at[*first].map_or(*first, |steps| steps.start);
-            *last = loop_at[*last].map_or(*last, |steps| steps.end);
-        }
+    uses
+}
+
+/// The floats of a tile of a buffer, if nothing more of it need ever exist.
+fn tile_len(buffer: &Buffer, uses: &[Use<'_>], threads: usize) -> Option<usize> {
+    let kernel = uses.first()?.kernel;
+    let is_private = buffer.home == Home::Temporary
+        && kernel.steps.len() > 1
+        && uses.iter().all(|it| it.is_tiled_by(kernel) && !it.moves_with_loop);
+    let len = buffer.len / kernel.grid.rows * kernel.tile;
+    (is_private && len <= SMALL_TILE.max(buffer.len / (2 * threads))).then_some(len)
+}
+
+/// What enters or leaves a loop must outlast all its rounds.
+fn lifetime(uses: &[Use<'_>]) -> Option<[usize; 2]> {
+    let (first, last) = (uses.first()?, uses.last()?);
+    if first.looped == last.looped && !uses.iter().any(|it| it.moves_with_loop) {
+        return Some([first.wave, last.wave]);
     }
-    lifetimes
+    Some([first.looped.map_or(first.wave, |it| it[0]), last.looped.map_or(last.wave, |it| it[1])])
 }
 
 /// Lets pointwise work write over an input that nothing needs afterwards, which is still in cache.
-fn reuse_inputs(buffers: &mut [Buffer], steps: &[Step], lifetimes: &mut [Lifetime]) {
-    for (index, step) in steps.iter().enumerate() {
-        for write in &step.writes {
-            let Some([first, last]) = lifetimes[write.buffer] else { continue };
-            let len = buffers[write.buffer].len;
-            let is_whole = matches!(&step.work, Work::Map(map) if map.len == len);
-            if first != index || buffers[write.buffer].home != Home::Temporary || !is_whole {
-                continue;
-            }
-            let spent = step
-                .reads
-                .iter()
-                .map(|read| (read.buffer, root(buffers, read.buffer).buffer))
-                .find(|&(read, root)| {
-                    let is_spent = lifetimes[root].is_some_and(|[_, last]| last == index);
-                    is_spent
-                        && buffers[root].home == Home::Temporary
-                        && buffers[root].len == len
-                        && step.can_overwrite(read)
-                });
-            if let Some((_, root)) = spent {
-                buffers[write.buffer].home = Home::Within(Place::start(root));
-                // Past this step at least, so that no other write takes it too.
-                lifetimes[root] = lifetimes[root].map(|[first, _]| [first, last.max(index + 1)]);
-            }
+fn reuse_inputs(buffers: &mut [Buffer], uses: &mut [Vec<Use<'_>>]) {
+    let mut made =
+        Vec::from_iter((0..buffers.len()).filter_map(|id| Some((*uses[id].first()?, id))));
+    made.sort_by_key(|(first, _)| first.number);
+    for (Use { step, number, kernel, wave, .. }, id) in made {
+        let len = buffers[id].len;
+        let is_whole = matches!(step.work, Work::Map(_)) && step.grid.rows == len;
+        if buffers[id].home != Home::Temporary || !is_whole || step.within.is_some() {
+            continue;
+        }
+        let is_spent = |root: usize| {
+            let mut latest = uses[root].iter().rev().take_while(|it| it.wave >= wave);
+            // A write of this step is another of its results, which has taken the buffer already.
+            let is_done = |it: &Use<'_>| match it.number == number {
+                true => !step.writes.iter().any(|write| std::ptr::eq(write, it.access)),
+                false => it.number < number && it.is_tiled_by(kernel),
+            };
+            buffers[root].home == Home::Temporary
+                && buffers[root].len == len
+                && latest.all(|it| {
+                    is_done(it)
+                        && (it.number < number || step.can_overwrite(it.access.place.buffer))
+                })
+        };
+        let mut roots = step.reads.iter().map(|read| root(buffers, read.place.buffer).buffer);
+        if let Some(spent) = roots.find(|&root| is_spent(root)) {
+            buffers[id].home = Home::Within(Place::start(spent));
+            let later = std::mem::take(&mut uses[id]);
+            uses[spent].extend(later);
         }
     }
 }

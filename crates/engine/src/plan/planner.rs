@@ -1,87 +1,134 @@
 //! Walks a graph, giving each value a view and each computation its steps.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 
 use fathomer_kernels::{Isa, from_integer};
+use fathomer_model::DType;
 
+use super::grid::gcd;
 use super::loops::OpenLoop;
-use super::memory::{self, Buffer, Home, StateLayout};
+use super::memory::{self, ALIGNMENT, Buffer, Home};
 use super::view::{View, row_major};
-use super::{Account, Feed, Loop, Place, Plan, Port, Split, Step, Work};
-use crate::graph::{Element, Expression, Graph, Node, Op, Origin, Phase, Program, Sink, Type};
+use super::{
+    Access, Account, Feed, Grid, Method, Place, Plan, Port, Problem, Schedule, StateLayout, Step,
+    Tactics, Work, steady, transfers,
+};
+use crate::Passes;
+use crate::graph::{Element, Expression, Graph, Node, Op, Origin, Phase, Program, Sink};
 
-pub(super) struct Planner {
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
     pub isa: Isa,
     pub threads: usize,
+    pub passes: Passes,
+    /// The algorithm of every convolution that it can do.
+    pub conv: Option<Method>,
+    /// Whether a gradient that is truly zero must come out so. Winograd's algorithm leaves rounding
+    /// errors there, and an optimiser that divides by a gradient's size makes whole steps of them.
+    pub keeps_zeros: bool,
+}
+
+pub(super) struct Planner<'a> {
+    pub target: &'a Target,
+    pub layout: &'a StateLayout,
+    pub tactics: &'a Tactics,
     /// The state's buffers come first, in its order.
     pub buffers: Vec<Buffer>,
     pub steps: Vec<Step>,
-    pub loops: Vec<Loop>,
-    pub open_loop: Option<OpenLoop>,
+    pub problems: BTreeMap<String, Problem>,
+    pub spilled_len: usize,
     scratch_len: usize,
     constants: Vec<(Place, f32)>,
     feeds: Vec<(Feed, Port)>,
     /// What new steps get.
-    guard: Option<Place>,
+    pub open_loop: Option<OpenLoop>,
+    pub guard: Option<Access>,
     origin: Origin,
     account: Account,
 }
 
-pub fn plan(program: &Program, state: &StateLayout, isa: Isa, threads: usize) -> Plan {
-    let mut planner = Planner {
-        isa,
-        threads,
-        buffers: state.buffers().collect(),
-        steps: Vec::new(),
-        loops: Vec::new(),
-        open_loop: None,
-        scratch_len: 0,
-        constants: Vec::new(),
-        feeds: Vec::new(),
-        guard: None,
-        origin: Origin::default(),
-        account: Account::default(),
-    };
+pub fn plan(program: &Program, layout: &StateLayout, target: &Target, tactics: &Tactics) -> Plan {
+    let assigned = program.assigned(layout.states.len());
+    let mut planner = Planner::new(target, layout, tactics, &assigned);
     let results = planner.graph(&program.graph, &[]);
 
     let (mut outputs, mut assignments) = (Vec::new(), Vec::new());
     for ((sink, view), result) in program.sinks.iter().zip(results).zip(&program.graph.results) {
         match sink {
             Sink::State(id) => assignments.push((id.0, view)),
+            Sink::Rows(..) => {}
             Sink::Output { name, dtype } => {
                 planner.origin = program.graph.nodes[result.node].origin;
-                let buffer = planner.buffer(view.len(), Home::Pinned);
-                planner.store(&view, Place::start(buffer), 0);
-                outputs.push((
-                    name.clone(),
-                    *dtype,
-                    Port { place: Place::start(buffer), shape: view.shape },
-                ));
+                let place = Place::start(planner.buffer(view.len(), Home::Pinned));
+                planner.store(&view, place, 0);
+                outputs.push((name.clone(), *dtype, Port { place, shape: view.shape }));
             }
         }
     }
     planner.origin = Origin { layer: None, phase: Phase::Update };
     planner.overwrite(assignments, 0);
-
-    let Planner { mut buffers, steps, loops, scratch_len, constants, feeds, .. } = planner;
-    let roots = (0..buffers.len()).map(|id| memory::root(&buffers, id).buffer).collect();
-    let (addresses, arena_len) = memory::allocate(&mut buffers, &steps, &loops);
-    Plan { steps, loops, addresses, roots, arena_len, scratch_len, constants, feeds, outputs }
+    planner.finish(outputs, assigned)
 }
 
-impl Planner {
+impl<'a> Planner<'a> {
+    pub fn new(
+        target: &'a Target,
+        layout: &'a StateLayout,
+        tactics: &'a Tactics,
+        assigned: &[bool],
+    ) -> Self {
+        Self {
+            target,
+            layout,
+            tactics,
+            buffers: layout.buffers(assigned),
+            steps: Vec::new(),
+            problems: BTreeMap::new(),
+            spilled_len: 0,
+            scratch_len: 0,
+            constants: Vec::new(),
+            feeds: Vec::new(),
+            open_loop: None,
+            guard: None,
+            origin: Origin::default(),
+            account: Account::default(),
+        }
+    }
+
+    pub fn finish(self, outputs: Vec<(String, DType, Port)>, assigned: Vec<bool>) -> Plan {
+        let Self { target, mut buffers, steps, problems, scratch_len, constants, feeds, .. } = self;
+        let roots = Vec::from_iter((0..buffers.len()).map(|id| memory::root(&buffers, id).buffer));
+        let (prelude, body) = steady::divide(steps, &mut buffers, &roots, target.passes);
+        let [prelude, body] = [prelude, transfers::overlap(body, &roots)]
+            .map(|steps| Schedule::new(steps, &roots, target));
+        let (addresses, [arena_len, tiles_len]) =
+            memory::allocate(&mut buffers, [&prelude, &body], target.threads);
+        Plan {
+            prelude,
+            body,
+            addresses,
+            roots,
+            arena_len,
+            scratch_lens: [scratch_len.next_multiple_of(ALIGNMENT), tiles_len],
+            constants,
+            feeds,
+            outputs,
+            assigned,
+            passes: target.passes,
+            problems: problems.into_values().collect(),
+        }
+    }
+
     /// Plans a graph's nodes, and gives its results.
     pub fn graph(&mut self, graph: &Graph, arguments: &[View]) -> Vec<View> {
         let outer_guard = self.guard;
         let mut views: Vec<Vec<View>> = Vec::with_capacity(graph.nodes.len());
         for node in &graph.nodes {
             self.origin = node.origin;
-            self.account = Account::of(
-                node,
-                node.inputs.iter().map(|&input| graph.type_of(input).clone()).collect(),
-            );
-            self.guard =
-                node.guard.map(|guard| views[guard.node][guard.index].place()).or(outer_guard);
+            self.account = Account::of(graph, node);
+            let guard = node.guard.map(|guard| self.whole(&views[guard.node][guard.index]));
+            self.guard = guard.or(outer_guard);
             let inputs: Vec<&View> =
                 node.inputs.iter().map(|input| &views[input.node][input.index]).collect();
             let outputs = self.node(node, &inputs, arguments);
@@ -103,9 +150,12 @@ impl Planner {
                 ));
                 whole(Some(buffer))
             }
-            Op::State(id) => whole(Some(id.0)),
+            Op::State(id) => View::dense(Some(id.0), shape, &self.layout.states[id.0].order),
             Op::Argument(index) => arguments[*index].clone(),
-            Op::Fill(value) => self.constant(*value, &node.outputs[0]),
+            &Op::Fill(value) => match node.outputs[0].element {
+                Element::Float => self.scalar(value as f32, shape),
+                Element::Integer => self.scalar(from_integer(value as i32), shape),
+            },
             Op::Iota => whole(None),
 
             Op::Pointwise(function) => return self.map(&Expression::single(*function, x.len()), x),
@@ -121,7 +171,25 @@ impl Planner {
             &Op::Concat { axis } => self.concat(x, axis, shape),
 
             Op::Reduce { reducer, axes } => self.reduce(*reducer, x[0], axes),
-            Op::MatMul => self.matmul(x[0], x[1], shape),
+            Op::Moments { axes } => return self.moments(x[0], axes),
+            Op::MatMul | Op::Conv(_) | Op::ConvInputGradient(_) | Op::ConvFilterGradient(_) => {
+                self.product(&node.op, [x[0], x[1]], shape)
+            }
+            Op::MaxPool(window) => self.max_pool(window, x[0], shape),
+            Op::MaxPoolGradient(window) => self.max_pool_gradient(window, x),
+            &Op::Gather { ignored } => self.gather(x[0], x[1], ignored, shape),
+            &Op::ScatterAdd { ignored } => self.scatter_add(x[0], x[1], ignored, shape),
+            Op::Alignments => return self.alignments(x),
+            Op::Scan(scan) => return self.scan(scan, x, &node.outputs),
+
+            &Op::Spill(to) => self.spill(x[0], to),
+            Op::Fetch => self.fetch(x[0]),
+        };
+        vec![view]
+    }
+
+    pub fn product(&mut self, op: &Op, x: [&View; 2], shape: &[usize]) -> View {
+        match op {
             Op::Conv(window) if x[1].shape[1] < x[0].shape[1] => {
                 self.depthwise(window, x[0], x[1], shape)
             }
@@ -131,25 +199,19 @@ impl Planner {
             Op::ConvFilterGradient(window) if shape[1] < x[0].shape[1] => {
                 self.depthwise_filter_gradient(window, x[0], x[1])
             }
-            Op::Conv(window) => self.conv(window, x[0], x[1], shape),
-            Op::ConvInputGradient(window) => self.conv_input_gradient(window, x[0], x[1], shape),
-            Op::ConvFilterGradient(window) => self.conv_filter_gradient(window, x[0], x[1]),
-            Op::MaxPool(window) => self.max_pool(window, x[0], shape),
-            Op::MaxPoolGradient(window) => self.max_pool_gradient(window, x),
-            &Op::Gather { ignored } => self.gather(x[0], x[1], ignored, shape),
-            &Op::ScatterAdd { ignored } => self.scatter_add(x[0], x[1], ignored, shape),
-            Op::Alignments => return self.alignments(x),
-            Op::Scan(scan) => return self.scan(scan, x, &node.outputs),
-        };
-        vec![view]
+            Op::Conv(window) => self.conv(window, x, shape),
+            Op::ConvInputGradient(window) => self.conv_input_gradient(window, x, shape),
+            Op::ConvFilterGradient(window) => self.conv_filter_gradient(window, x, shape),
+            _ => self.matmul(x[0], x[1], shape),
+        }
     }
 
-    fn constant(&mut self, value: f64, ty: &Type) -> View {
+    /// One element, for all of a shape.
+    pub fn scalar(&mut self, element: f32, shape: &[usize]) -> View {
         let buffer = self.buffer(1, Home::Pinned);
-        let element =
-            if ty.element == Element::Float { value as f32 } else { from_integer(value as i32) };
+        self.buffers[buffer].is_steady = true;
         self.constants.push((Place::start(buffer), element));
-        View::dense(Some(buffer), &ty.shape, &[])
+        View::dense(Some(buffer), shape, &[])
     }
 
     pub fn buffer(&mut self, len: usize, home: Home) -> usize {
@@ -161,30 +223,35 @@ impl Planner {
         View::dense(Some(self.buffer(shape.iter().product(), Home::Temporary)), shape, order)
     }
 
-    /// Adds a step of `units`, with a cost as [`Split::new`] counts it.
-    pub fn step(
-        &mut self,
-        work: Work,
-        reads: Vec<Place>,
-        writes: Vec<Place>,
-        (units, cost): (usize, usize),
-    ) {
-        let index = self.steps.len();
-        reads
-            .iter()
-            .chain(&self.guard)
-            .for_each(|read| self.buffers[read.buffer].last_read = Some(index));
-        writes.iter().for_each(|write| self.buffers[write.buffer].writers.push(index));
-        let split = Split::new(units, cost, self.threads);
-        self.steps.push(Step {
-            work,
-            reads,
-            writes,
-            split,
-            guard: self.guard,
-            origin: self.origin,
-            account: self.account.clone(),
-        });
+    /// For a step whose rows, cut into `most` runs, go through a view's elements in this order.
+    pub fn sliced(&self, view: &View, order: &[usize], most: usize) -> Access {
+        let place = view.place();
+        let len =
+            if place.per_index > 0 { place.per_index } else { self.buffers[place.buffer].len };
+        let slices = gcd(view.slices(order, len), most);
+        Access { place, slices, slice_len: len / slices }
+    }
+
+    /// For a step that may touch any of it from any row.
+    pub fn whole(&self, view: &View) -> Access {
+        self.sliced(view, &[], 1)
+    }
+
+    pub fn step(&mut self, work: Work, reads: Vec<Access>, writes: Vec<Access>, grid: Grid) {
+        let (guard, origin, account) = (self.guard, self.origin, self.account.clone());
+        let within = self.open_loop.map(|open| open.rounds);
+        let step = Step { work, reads, writes, grid, guard, within, origin, account };
+        let is_steady = step.may_be_steady(self.target.passes)
+            && step.reads.iter().all(|read| self.buffers[read.place.buffer].is_steady);
+        for read in step.uses() {
+            self.buffers[read.place.buffer].last_read = Some(self.steps.len());
+        }
+        for write in &step.writes {
+            let buffer = &mut self.buffers[write.place.buffer];
+            buffer.is_steady = is_steady && buffer.writers.is_empty();
+            buffer.writers.push(self.steps.len());
+        }
+        self.steps.push(step);
     }
 
     pub fn need_scratch(&mut self, len: usize) {
@@ -200,65 +267,9 @@ impl Planner {
         self.dense(view, &row_major(view.shape.len()))
     }
 
-    fn copy(&mut self, view: &View, order: &[usize]) -> View {
+    pub fn copy(&mut self, view: &View, order: &[usize]) -> View {
         let copy = self.temporary(&view.shape, order);
         self.map_into(&Expression::copy(), &[view], std::slice::from_ref(&copy), order);
         copy
-    }
-
-    /// The steps that make a view, if it is all of a row-major temporary that was made from step
-    /// `since` on. Such a buffer can be moved to wherever its contents are wanted.
-    fn makers(&self, view: &View, since: usize) -> Option<&[usize]> {
-        let buffer = &self.buffers[view.buffer?];
-        let first = *buffer.writers.first()?;
-        let movable = buffer.home == Home::Temporary
-            && buffer.len == view.len()
-            && view.is_dense(&row_major(view.shape.len()));
-        (movable && first >= since && self.steps[first].guard == self.guard)
-            .then_some(&buffer.writers)
-    }
-
-    fn move_buffer(&mut self, view: &View, to: Place) {
-        self.buffers[view.place().buffer].home = Home::Within(to);
-    }
-
-    pub fn copy_to(&mut self, view: &View, to: Place) {
-        let order = row_major(view.shape.len());
-        let target =
-            View { per_index: to.per_index, ..View::dense(Some(to.buffer), &view.shape, &order) };
-        self.map_into(&Expression::copy(), &[view], &[target], &order);
-    }
-
-    /// Makes a view's elements end up, row-major, in a place that nothing reads meanwhile.
-    pub fn store(&mut self, view: &View, to: Place, since: usize) {
-        match self.makers(view, since) {
-            Some(_) => self.move_buffer(view, to),
-            None => self.copy_to(view, to),
-        }
-    }
-
-    /// Gives some buffers new contents, all at once. Where the old contents are no longer needed
-    /// by then, the step that makes the new ones writes straight over them.
-    pub fn overwrite(&mut self, mut assignments: Vec<(usize, View)>, since: usize) {
-        let targets: HashSet<usize> = assignments.iter().map(|pair| pair.0).collect();
-        for (_, view) in &mut assignments {
-            if view.buffer.is_some_and(|buffer| targets.contains(&buffer)) {
-                *view = self.copy(view, &row_major(view.shape.len()));
-            }
-        }
-        for (target, view) in assignments {
-            let last_read = self.buffers[target].last_read;
-            match self.makers(&view, since) {
-                Some(&[first, ..]) if last_read < Some(first) => {
-                    self.move_buffer(&view, Place::start(target))
-                }
-                Some(&[only])
-                    if last_read == Some(only) && self.steps[only].can_overwrite(target) =>
-                {
-                    self.move_buffer(&view, Place::start(target));
-                }
-                _ => self.copy_to(&view, Place::start(target)),
-            }
-        }
     }
 }

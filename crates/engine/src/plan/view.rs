@@ -89,10 +89,13 @@ impl View {
         slice
     }
 
-    pub fn reversed(&self, axis: usize) -> Self {
-        let mut reversed = self.sliced(axis, self.shape[axis] - 1, self.shape[axis]);
-        reversed.strides[axis] *= -1;
-        reversed
+    /// The most equal runs of its elements, in this order, that each lie in their own equal slice of
+    /// a buffer of this length.
+    pub fn slices(&self, order: &[usize], len: usize) -> usize {
+        let walk = self.walk(order);
+        let (size, stride) = walk.outermost();
+        let reach = self.offset as isize + walk.offset(self.len() / size - 1);
+        if size as isize * stride == len as isize && reach < stride { size } else { 1 }
     }
 
     /// The step of a sequence that the loop around it is at.

@@ -5,14 +5,6 @@ use fathomer_model::{BATCH, Builder, DType, shape};
 use super::*;
 use crate::EngineError;
 
-fn specimen(name: &str) -> Specimen {
-    specimens::all().unwrap().into_iter().find(|specimen| specimen.model.name == name).unwrap()
-}
-
-fn usual() -> Options {
-    options(Isa::best(), 2, Passes::ALL)
-}
-
 #[test]
 fn plans_are_cached_by_shape_and_share_one_state() {
     let mut specimen = specimen("gru");
@@ -44,10 +36,10 @@ fn learning_rates_are_inputs_and_frozen_parameters_stay() {
     let mut engine = engine(&specimen.model, usual());
     let compiled = engine.compile(&request(TRAIN, &specimen.dims, Purpose::Step)).unwrap();
     engine.set_learning_rate("head", 0.0).unwrap();
-    let before = engine.weights();
+    let before = engine.weights().unwrap();
     engine.run(compiled, &[&specimen.batch(0).unwrap()]).unwrap();
     let changed: Vec<_> =
-        engine.weights().into_iter().filter(|(name, now)| before[name] != *now).collect();
+        engine.weights().unwrap().into_iter().filter(|(name, now)| before[name] != *now).collect();
     assert_eq!(
         changed.iter().map(|pair| &pair.0).collect::<Vec<_>>(),
         ["body.bias", "body.weight"]
@@ -61,10 +53,10 @@ fn assignments_all_see_the_old_state() {
         .map(|name| b.parameter(name, &[5], fathomer_model::Init::FanIn { fan: 1 }));
     b.assign("swap", &[(left, right * 1.0), (right, left)]);
     let mut engine = engine(&b.finish().unwrap(), usual());
-    let before = engine.weights();
+    let before = engine.weights().unwrap();
     let compiled = engine.compile(&request("swap", &Dims::new(), Purpose::Step)).unwrap();
     engine.run(compiled, &[]).unwrap();
-    let after = engine.weights();
+    let after = engine.weights().unwrap();
     assert_eq!((&after["left"], &after["right"]), (&before["right"], &before["left"]));
 }
 

@@ -213,7 +213,7 @@ impl Interpreter<'_> {
                 }
                 return results;
             }
-            Op::Detach | Op::Reshape => y = x[0].to_vec(),
+            Op::Detach | Op::Reshape | Op::Spill(_) | Op::Fetch => y = x[0].to_vec(),
             Op::Permute(order) => {
                 for (index, &value) in indices(shapes[0]).zip(x[0]) {
                     y[at(shape, &order.iter().map(|&axis| index[axis]).collect::<Vec<_>>())] =
@@ -243,6 +243,13 @@ impl Interpreter<'_> {
                     let y = &mut y[at(shape, &index)];
                     *y = if *reducer == Reducer::Sum { *y + value } else { y.max(value) };
                 }
+            }
+            Op::Moments { .. } => {
+                let (count, mut variances) = ((x[0].len() / len) as f64, y.clone());
+                let terms = || indices(shapes[0]).map(|index| at(shape, &index)).zip(x[0]);
+                terms().for_each(|(to, x)| y[to] += x / count);
+                terms().for_each(|(to, x)| variances[to] += (x - y[to]).powi(2) / count);
+                return vec![y, variances];
             }
             Op::MatMul => {
                 let &[rows, depth] = shapes[0].last_chunk().unwrap();

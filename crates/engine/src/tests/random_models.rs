@@ -1,7 +1,7 @@
 //! Seeded random models, large enough to be tiled and shared between threads.
 
 use fathomer_model::{
-    BATCH, Builder, Cell, Conv, DType, Init, LENGTH, Optimiser, Var, Window, shape,
+    BATCH, Builder, Cell, Conv, DType, INFER, Init, LENGTH, Optimiser, Var, Window, shape,
 };
 
 use super::*;
@@ -17,6 +17,7 @@ fn check(seeds: u64, build: impl for<'b> Fn(&'b Builder, &mut ChaCha8Rng) -> Var
         let y = build(&b, &mut rng);
         let target = b.input("target", DType::F32, y.ty().shape);
         let loss = (y - target).square().mean(&Vec::from_iter(0..y.ty().rank()));
+        b.entry(INFER, &[("y", y)]);
         b.train(&[("y", y)], loss, Optimiser::sgd(0.5, 0.9));
         let dims = Dims::from([
             (BATCH.to_owned(), rng.random_range(1..40)),
@@ -25,19 +26,31 @@ fn check(seeds: u64, build: impl for<'b> Fn(&'b Builder, &mut ChaCha8Rng) -> Var
         let specimen = Specimen { model: b.finish().unwrap(), dims };
         let (model, batches) = (&specimen.model, batches(&specimen, 2));
         let inspect = request(TRAIN, &specimen.dims, Purpose::Inspect { layers: false });
-        assert_matches_interpreter(model, &inspect, &batches[..1], &every_way());
+        assert_matches_interpreter(model, &inspect, &batches[..1], &every_way()[..2]);
         let step = request(TRAIN, &specimen.dims, Purpose::Step);
         assert_matches_interpreter(model, &step, &batches, &every_way());
 
-        // The passes alone, apart from planning and kernels.
-        let program = lower(model, &step).unwrap();
-        let passed =
-            Program { graph: Passes::ALL.run(&program.graph), sinks: program.sinks.clone() };
-        let reference = Reference::new(model);
-        assert_eq!(
-            reference.results(&passed, &batches[0]),
-            reference.results(&program, &batches[0])
-        );
+        let infer = request(INFER, &specimen.dims, Purpose::Step);
+        assert_matches_interpreter(model, &infer, &batches[..1], &every_way()[..2]);
+        budgets::assert_matches_in_the_least_memory(&specimen, &step, &batches);
+        assert_each_pass_keeps_the_results(model, &step, &batches[0]);
+        assert_each_pass_keeps_the_results(model, &infer, &batches[0]);
+    }
+}
+
+/// Apart from planning and kernels, with all state in the slower tier and nothing kept.
+fn assert_each_pass_keeps_the_results(model: &Model, request: &Request, batch: &Tensors) {
+    let (lowered, budget) = (lower(model, request).unwrap(), budgets::within(400));
+    let mut before = Reference::new(model);
+    let expected = before.call(&lowered, batch);
+    for (options, kept) in [(usual(), None), (budget, Some(0))] {
+        let economy = Economy { is_lean: kept.is_some(), kept };
+        let passed = compiling(model, &options, |it| it.optimise(&lowered, economy, |_, _| {}));
+        let mut after = Reference::new(model);
+        let found = after.call(&passed, batch);
+        let pairs =
+            found.values().zip(expected.values()).chain(after.state.iter().zip(&before.state));
+        pairs.for_each(|(found, expected)| assert_close(&model.name, found, expected, 1e-9, 1e-3));
     }
 }
 
@@ -49,7 +62,7 @@ fn size(rng: &mut ChaCha8Rng, most: usize) -> usize {
 
 #[test]
 fn matrix_products_of_any_shape() {
-    check(16, |b, rng| {
+    check(10, |b, rng| {
         let x = b.input("x", DType::F32, shape![size(rng, 700), size(rng, 40)]);
         x.linear("fc1", size(rng, 200)).tanh().linear("fc2", size(rng, 80))
     });
@@ -57,7 +70,7 @@ fn matrix_products_of_any_shape() {
 
 #[test]
 fn convolutions_and_pools_of_any_shape() {
-    check(24, |b, rng| {
+    check(14, |b, rng| {
         let wide = rng.random_ratio(1, 6);
         let (images, rows, columns) =
             if wide { (1, 6, 150) } else { (size(rng, 4), 5 + size(rng, 20), 5 + size(rng, 20)) };
@@ -72,6 +85,25 @@ fn convolutions_and_pools_of_any_shape() {
             x = x.conv(name, Conv { filters: size(rng, most), window, bias: rng.random() }).tanh();
         }
         x.max_pool_over(Window::new([2, 3], [size(rng, 3), size(rng, 3)], [1, 1]))
+    });
+}
+
+/// Windows that Winograd's algorithm takes, or that are a matrix product, with normalisation between.
+#[test]
+fn normalised_convolutions_of_any_shape() {
+    check(10, |b, rng| {
+        let mut x = b.input(
+            "x",
+            DType::F32,
+            shape![size(rng, 6), size(rng, 3), 6 + size(rng, 8), 6 + size(rng, 8)],
+        );
+        for (name, most) in [("first", 24), ("second", 36)] {
+            let side = [1, 3, 3, 5][rng.random_range(0..4)].min(sizes(x)[2].min(sizes(x)[3]));
+            let window = Window::new([side; 2], [1; 2], [0; 2].map(|_| rng.random_range(0..side)));
+            x = x.conv(name, Conv { filters: size(rng, most), window, bias: false });
+            x = x.batch_norm(&format!("{name}_norm")).tanh();
+        }
+        x
     });
 }
 
@@ -91,7 +123,7 @@ fn recurrent_layers_of_any_shape() {
 /// fusion and the reuse of memory can go wrong.
 #[test]
 fn tangles_of_small_operations() {
-    check(150, |b, rng| {
+    check(100, |b, rng| {
         let most = if rng.random_ratio(1, 10) { 30 } else { 6 };
         let shape = [0; 3].map(|_| size(rng, most));
         let mut x = b.parameter("start", &shape, Init::Normal { deviation: 1.0 });

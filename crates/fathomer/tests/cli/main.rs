@@ -3,6 +3,7 @@
 mod accuracy;
 mod compare;
 mod data;
+mod engine;
 mod export;
 mod infer;
 mod kernels;

@@ -102,6 +102,7 @@ impl Mock<'_> {
             cpu_seconds: cpu_seconds() - cpu,
             peak_memory_bytes: 1,
             device_memory_bytes: None,
+            figures: Default::default(),
         }
     }
 

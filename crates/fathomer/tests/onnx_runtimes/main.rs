@@ -13,7 +13,7 @@ use std::path::Path;
 use std::process::Command;
 
 use fathomer_backends::{Backends, Host};
-use fathomer_engine::{Engine, Isa, Options, Passes, Purpose, Request};
+use fathomer_engine::{Engine, Options, Purpose, Request};
 use fathomer_model::{INFER, Model, RandomLayer};
 use fathomer_tensor::{Tensor, Tensors};
 use serde_json::Value;
@@ -78,10 +78,7 @@ fn infer(
         (layer.path, Tensor::f32(shape, values))
     };
     let draws = Tensors::from_iter(model.random_layers(model.entry(INFER)?).into_iter().map(draw));
-    let mut engine = Engine::new(
-        model.clone(),
-        Options { threads: 1, isa: Isa::best(), passes: Passes::ALL, seed: 0 },
-    )?;
+    let mut engine = Engine::new(model.clone(), Options::untuned(1, 0))?;
     engine.load(weights)?;
     let plan = engine.compile(&Request {
         entry: INFER.to_owned(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fathomer_engine::{Isa, Operand, Operation, Options, Passes, Purpose, Request};
+use fathomer_engine::{Operand, Operation, Options, Purpose, Request};
 use fathomer_results::{Ceilings, Projection, Task};
 
 use crate::PlanError;
@@ -13,8 +13,8 @@ use crate::case::{dims, entry_name};
 pub(super) fn of(benchmark: Benchmark<'_>, task: &Task) -> Result<Vec<Operation>, PlanError> {
     let (entry, dims) = (entry_name(task.mode).to_owned(), dims(task));
     let request = Request { entry, dims, purpose: Purpose::Step, supplied_draws: false };
-    let options = Options { threads: 1, isa: Isa::best(), passes: Passes::ALL, seed: task.seed };
-    Ok(fathomer_engine::operations(&benchmark.model(task)?, &request, options)?)
+    let options = Options::untuned(1, task.seed);
+    Ok(fathomer_engine::operations(&benchmark.model(task)?, &request, &options)?)
 }
 
 /// Each call takes a launch, and the longer of its arithmetic and its traffic.

@@ -208,6 +208,7 @@ impl Runner for Process {
             cpu_seconds: (world.now - began) * self.mock.cpus,
             peak_memory_bytes: self.mock.memory,
             device_memory_bytes: None,
+            figures: Default::default(),
         })
     }
 
