@@ -15,6 +15,7 @@ import optax
 from flax import nnx
 from jax.experimental.compilation_cache import compilation_cache
 
+from .blocks import repeated_blocks
 from .channel import OPTIONS, Message, UnsupportedError
 from .gpu import library_versions
 from .numpy_session import SLOT_PREFIX, STEPS, Batch, Results, Session, main
@@ -48,6 +49,8 @@ class JaxSession(Session):
         )
         self.jitted: dict[str, Callable[..., Any]] = {}
         if self.trains:
+            if self.settings["checkpoint"] == "on":
+                self.checkpoint_blocks()
             optimizer = optax.chain(source.model.make_optimizer(), scaled_by_state())
             self.trainer = source.training.Trainer(self.model, optimizer, source.frozen)
             self.set_factors()
@@ -66,6 +69,23 @@ class JaxSession(Session):
             module.fathomer_path = path
         self.classes = {type(module) for path, module in nnx.iter_modules(model) if path}
         return model
+
+    def checkpoint_blocks(self) -> None:
+        """Puts `nnx.remat` around each repeated block."""
+        outline = nnx.eval_shape(lambda: self.named_model(nnx.Rngs(0)))
+        modules = {".".join(map(str, path)): it for path, it in nnx.iter_modules(outline)}
+        names = [layer["name"] for layer in self.job["random_layers"]]
+        blocks = repeated_blocks(modules, (self.source.renamed.get(it, it) for it in names))
+
+        def calling(own: Callable[..., Any]) -> Callable[..., Any]:
+            def call(module: Any, *given: Any) -> Any:
+                is_block = ".".join(map(str, module.fathomer_path)) in blocks
+                return (nnx.remat(own) if is_block else own)(module, *given)
+
+            return call
+
+        for kind in {type(modules[path]) for path in blocks if callable(modules[path])}:
+            kind.__call__ = calling(kind.__call__)
 
     @contextmanager
     def watching(self, *arguments: Any) -> Iterator[None]:
@@ -253,6 +273,7 @@ def use_device(job: Message) -> dict[str, str]:
     settings = {
         "device": job["device"],
         "layout": "channels_last",
+        "checkpoint": OPTIONS.get("checkpoint", "off"),
         "dispatch": OPTIONS.get("dispatch", "inline"),
     }
     if job["device"] == "cpu":

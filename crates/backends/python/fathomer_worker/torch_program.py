@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from .channel import OPTIONS, Message, UnsupportedError
 from .torch_cells import unfuse
+from .torch_checkpoint import checkpoint_blocks
 from .torch_modes import autograd, in_precision
 
 LOSS = "compute_loss"
@@ -65,6 +66,10 @@ class Program:
                     module.to(memory_format=torch.channels_last)
         if OPTIONS.get("rnn") == "cells":
             unfuse(model)
+        if OPTIONS.get("checkpoint") == "on" and self.trains:
+            if self.compiles:
+                raise UnsupportedError("`checkpoint` does not go with `compile`")
+            checkpoint_blocks(model, (self.path_of(it["name"]) for it in self.job["random_layers"]))
         if self.job["precision"] != "f32":
             for entry in self.job["entries"]:
                 method = {"infer": "forward", "train": LOSS}.get(entry, entry)

@@ -27,14 +27,15 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
         session = Session(program := Program(job))
         source = "edited" if "source" in job["options"] else "generated"
         settings |= {"layout": program.layout, "source": source}
+        settings["checkpoint"] = OPTIONS.get("checkpoint", "off")
         usual = "fused" if source == "generated" else "as written"
         settings |= {key: OPTIONS.get(key, usual) for key in ("rnn", "update")}
     else:
         # It imports much that a workload's worker should not hold in memory.
         from .torch_function_session import FunctionSession
 
-        if OPTIONS.keys() & {"rnn", "update"}:
-            raise UnsupportedError("`rnn` and `update` are options of generated source")
+        if OPTIONS.keys() & {"checkpoint", "rnn", "update"}:
+            raise UnsupportedError("`checkpoint`, `rnn` and `update` are for generated source")
         session = FunctionSession(job)
         is_last = job["options"].get("layout") == "channels_last"
         settings |= {"layout": "channels_last" if is_last else "as written", "source": "the user's"}
