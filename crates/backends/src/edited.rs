@@ -40,9 +40,11 @@ fn text(path: &Path) -> Result<String, String> {
     let remedy = "name a file or folder like those that `fathomer export` writes";
     let refusal = |cause: &str| format!("cannot read {}: {cause}; {remedy}", path.display());
     let file = std::fs::metadata(path).map_err(|error| refusal(&error.to_string()))?;
-    if !file.is_file() || file.len() > MAX_BYTES {
+    if file.is_dir() {
+        return Err(refusal("it has no model.py, model.R or src/model.rs"));
+    } else if !file.is_file() || file.len() > MAX_BYTES {
         return Err(refusal(&format!("it is not a file of at most {} MiB", MAX_BYTES >> 20)));
     }
     let text = std::fs::read_to_string(path).map_err(|error| refusal(&error.to_string()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -240,10 +240,11 @@ pub fn interpreter(environment: &Path) -> PathBuf {
 
 fn lacks(python: &Path, missing: &[String]) -> String {
     let python = python.display();
+    let (listed, packages) = (missing.join(", "), missing.join(" "));
+    // An environment that uv has made has no pip.
     format!(
-        "{python} lacks {}; run `{python} -m pip install {}`",
-        missing.join(", "),
-        missing.join(" ")
+        "{python} lacks {listed}; run `{python} -m pip install {packages}` \
+         (without pip, `uv pip install --python {python} {packages}`)"
     )
 }
 

@@ -19,7 +19,7 @@ use std::path::Path;
 use fathomer_backends::{Contender, Fault, Host, Worker};
 use fathomer_results::Check;
 
-use crate::case::{Case, Definition, hash};
+use crate::case::{Case, Definition, hash, unsupported};
 use cache::Cache;
 use exam::Exam;
 pub(crate) use original::OriginalChecker;
@@ -28,6 +28,8 @@ use subject::Process;
 
 /// The contender that gives the expected values.
 pub const REFERENCE: &str = "native:passes=off";
+/// Above what f32 leaves in an output, and far below one rounding of any lower precision.
+const F32_ERROR: f64 = 5e-6;
 
 /// Checks any number of contenders on one case, asking the reference each question once.
 ///
@@ -82,6 +84,16 @@ impl<'a> Checker<'a> {
         let mut process = Process::reusing(self.case, contender, spare.take())?;
         let check = self.exam.sit(&mut process)?;
         *spare = process.into_worker();
+        let precision = &self.case.task.precision;
+        let is_exact = |error: f64| error > 0.0 && error < F32_ERROR;
+        if precision != "f32"
+            && check.mismatch.is_none()
+            && check.output_error().is_some_and(is_exact)
+        {
+            return Err(unsupported(format!(
+                "it keeps this model in f32: its outputs show none of {precision}'s rounding"
+            )));
+        }
         Ok(Check {
             reference: self.reference.typed().to_owned(),
             self_checked: contender.name() == self.reference.name(),

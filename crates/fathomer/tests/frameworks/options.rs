@@ -18,6 +18,15 @@ fn the_record_shows_pytorchs_options() {
     );
 }
 
+/// The check compares the gradients, and the statistics that a second pass would move again.
+#[test]
+#[ignore]
+fn checkpointing_changes_no_result() {
+    let contenders =
+        ["torch:checkpoint=on", "jax:checkpoint=on"].map(|name| (name, "checkpoint", "on"));
+    assert_settings("resnet20 --mode train", &contenders);
+}
+
 #[test]
 #[ignore]
 fn the_record_shows_those_of_keras() {
@@ -41,6 +50,13 @@ fn a_low_precision_really_rounds() {
         errors.len() == 4 && errors.iter().all(|error| (1e-4..3e-2).contains(error)),
         "{errors:?}"
     );
+}
+
+#[test]
+fn a_model_that_stays_in_f32_is_not_timed_as_another_precision() {
+    let json =
+        Folder::new().fathomer("check memnet --mode infer --batch 2 --precision f16 --on jax", 0);
+    assert!(rows(&json)[0]["reason"].as_str().unwrap().contains("keeps this model in f32"));
 }
 
 #[test]
