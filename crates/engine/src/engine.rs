@@ -9,9 +9,9 @@ use fathomer_model::{DType, Model, State, StateId};
 use fathomer_tensor::{Tensor, Tensors};
 
 use crate::compile::Compiler;
-use crate::execute::{Arena, Copying, Fault, Memory, Pool, Watch, execute};
+use crate::execute::{Arena, Copying, Fault, Lent, Memory, Pool, Watch, execute};
 use crate::graph::Feed;
-use crate::plan::{Place, Plan, Port, Problem, Tactics};
+use crate::plan::{Place, Plan, Port, Problem, Space, Tactics};
 use crate::store::Store;
 use crate::tune::tune;
 use crate::{EngineError, Operation, Options, Passes, Request, operations, ports};
@@ -214,8 +214,8 @@ impl Engine {
 
     /// Calls a plan, with its inputs found by name in any of `inputs`. It allocates nothing.
     pub fn run(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
-        self.feed(compiled, inputs)?;
-        self.call(compiled, None)
+        let lent = self.feed(compiled, inputs)?;
+        self.call(compiled, lent, None)
     }
 
     /// The same, with a clock on every operation.
@@ -225,16 +225,21 @@ impl Engine {
         inputs: &[&Tensors],
     ) -> Result<Watched, EngineError> {
         let watch = Watch::new(&self.plans[compiled.0].1.body, self.options.threads);
-        self.feed(compiled, inputs)?;
+        let lent = self.feed(compiled, inputs)?;
         let fed = watch.begin();
-        self.call(compiled, Some(&watch))?;
+        self.call(compiled, lent, Some(&watch))?;
         let whole = watch.elapsed();
         let steps =
             watch.calls(&self.plans[compiled.0].1.body).map(|(step, time)| (step + 1, time));
         Ok(Watched { whole, calls: [(0, fed)].into_iter().chain(steps).collect() })
     }
 
-    fn feed(&mut self, compiled: Compiled, inputs: &[&Tensors]) -> Result<(), EngineError> {
+    /// Copies in all but the inputs that it gives.
+    fn feed<'a>(
+        &mut self,
+        compiled: Compiled,
+        inputs: &[&'a Tensors],
+    ) -> Result<Lent<'a>, EngineError> {
         let (plan, arena) = (&self.plans[compiled.0].1, &mut self.arena);
         if self.last_run.replace(compiled) != Some(compiled) {
             self.prepared = None;
@@ -242,25 +247,39 @@ impl Engine {
                 arena[elements(plan, place)].fill(value);
             }
         }
+        let mut lent = Lent::default();
         for (feed, Port { place, shape }) in &plan.feeds {
-            let to = &mut arena[elements(plan, *place)];
+            let own = elements(plan, *place);
             match feed {
                 Feed::Tensor { name, dtype } => {
-                    ports::write(name, ports::find(name, inputs, (*dtype, shape))?, to)?
+                    let tensor = ports::find(name, inputs, (*dtype, shape))?;
+                    match plan.addresses[place.buffer].space {
+                        Space::Lent(at) => lent[at] = tensor.as_f32().unwrap_or_default(),
+                        _ => ports::write(name, tensor, &mut arena[own])?,
+                    }
                 }
-                Feed::LearningRate { group } => to.fill(self.learning_rates[group] as f32),
+                Feed::LearningRate { group } => arena[own].fill(self.learning_rates[group] as f32),
                 Feed::Key { stream } => {
-                    to.fill(from_integer(random::key(self.options.seed, self.calls, *stream)));
+                    arena[own].fill(from_integer(random::key(
+                        self.options.seed,
+                        self.calls,
+                        *stream,
+                    )));
                 }
             }
         }
-        Ok(())
+        Ok(lent)
     }
 
-    fn call(&mut self, compiled: Compiled, watch: Option<&Watch>) -> Result<(), EngineError> {
+    fn call(
+        &mut self,
+        compiled: Compiled,
+        lent: Lent<'_>,
+        watch: Option<&Watch>,
+    ) -> Result<(), EngineError> {
         let (plan, Store { held, tier, .. }) = (&self.plans[compiled.0].1, &mut self.store);
         let (target, _flush) = (self.options.target(&self.model), FlushDenormals::enable());
-        let memory = Memory::new(plan, [held, &mut self.arena], tier.as_ref());
+        let memory = Memory::new(plan, [held, &mut self.arena], lent, tier.as_ref());
         let mut run = |schedule, watch| execute(schedule, &target, &mut self.pool, &memory, watch);
         let prepared =
             if self.prepared == Some(compiled) { Ok(()) } else { run(&plan.prelude, None) };

@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 use fathomer_kernels::lookup::OutOfRange;
 
 pub use arena::Arena;
-pub use buffers::Memory;
+pub use buffers::{Lent, Memory};
 pub use pool::Pool;
 pub use tier::{Copying, Tier};
 pub use watch::Watch;

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::compile::Compiler;
 use crate::graph::{Element, Phase, Type};
-use crate::plan::{Access, Loop, Plan, Role, StateLayout, Step, Tactics, Work};
+use crate::plan::{Access, Loop, Plan, Role, Space, StateLayout, Step, Tactics, Work};
 use crate::{EngineError, Options, Request};
 
 pub(crate) use names::name_of;
@@ -77,9 +77,11 @@ pub fn operations(
     Ok(of(model, &Compiler { model, options, layout, tactics }.plan(request)?))
 }
 
-/// The first copies the inputs in; the rest are the plan's steps.
+/// The first converts the inputs; the rest are the plan's steps.
 pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
-    let fed = plan.feeds.iter().map(|(_, port)| port.shape.iter().product::<usize>() as f64);
+    let copied =
+        plan.feeds.iter().filter(|it| plan.addresses[it.1.place.buffer].space == Space::Arena);
+    let fed = copied.map(|(_, port)| port.shape.iter().product::<usize>() as f64);
     let feed = Operation {
         index: 0,
         name: "feed".to_owned(),

@@ -37,7 +37,7 @@ pub use conv::{Algorithm, Conv};
 pub use grid::Grid;
 pub use map::{CHUNK, Map, Stream};
 pub use matmul::{MatMul, Pack, Strides};
-pub use memory::{ALIGNMENT, Address, Space};
+pub use memory::{ALIGNMENT, Address, MOST_LENT, Space};
 pub use planner::{Target, plan};
 pub use rows::{Alignments, Lookup, Reduce};
 pub use schedule::{Kernel, Schedule, Task};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fathomer_kernels::FlushDenormals;
 
 use crate::EngineError;
-use crate::execute::{Arena, Memory, Pool, execute};
+use crate::execute::{Arena, Lent, Memory, Pool, execute};
 use crate::plan::{Plan, Problem, Tactic, Target};
 
 /// Below this, the clock would tell little and the choice gain little.
@@ -33,7 +33,7 @@ pub fn tune(problem: &Problem, target: &Target, pool: &mut Pool) -> Result<Tacti
     arena.fill(std::hint::black_box(0.0));
     let _flush = FlushDenormals::enable();
     let mut time = |plan: &Plan| {
-        let memory = Memory::new(plan, [&mut [], &mut arena], None);
+        let memory = Memory::new(plan, [&mut [], &mut arena], Lent::default(), None);
         let mut run = |schedule| drop(execute(schedule, target, pool, &memory, None));
         run(&plan.prelude);
         let clock = Instant::now();

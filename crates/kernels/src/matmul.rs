@@ -126,6 +126,26 @@ impl Panels {
         if panel + 1 < self.count() { Panel { next: part(panel + 1), ..own } } else { own }
     }
 
+    /// Has a panel fetch some rows of another of `right`, which no processor would see coming.
+    fn before<'a>(
+        &self,
+        own: Panel<'a>,
+        right: Matrix<'a>,
+        [row, panel]: [usize; 2],
+        rows: usize,
+    ) -> Panel<'a> {
+        // A row's first line mostly came with the panel to its left.
+        let first = row * right.row_stride + panel * self.width + LINE.min(self.width) - 1;
+        match right.elements.get(first..).filter(|_| right.column_stride == 1) {
+            Some(rest) => Panel {
+                next: &rest[..rest.len().min(rows * right.row_stride)],
+                next_stride: Some(right.row_stride),
+                ..own
+            },
+            None => own,
+        }
+    }
+
     /// Packs one panel from the first `depth` rows of `right`.
     pub fn pack(
         &self,
@@ -235,6 +255,11 @@ impl Blocking {
                 for index in panels.clone() {
                     let (columns, width) =
                         (self.panels.within(index, panels.start), self.panels.padded_width(index));
+                    let next = match index + 1 < panels.end {
+                        true => [pass.start, index + 1],
+                        false => [pass.end, panels.start],
+                    };
+                    let ahead = |panel, right| self.panels.before(panel, right, next, pass.len());
                     let panel = match right {
                         Right::Packed(all) => self.panels.of(all, index, pass.clone(), depth),
                         Right::Strided(right)
@@ -243,12 +268,12 @@ impl Blocking {
                                 && columns.len() == width =>
                         {
                             let corner = right.from(pass.start, index * self.panels.width);
-                            Panel::new(corner.elements, right.row_stride)
+                            ahead(Panel::new(corner.elements, right.row_stride), right)
                         }
                         Right::Strided(right) => {
                             let below = right.from(pass.start, 0);
                             self.panels.pack(isa, below, index, pass.len(), panel_scratch);
-                            Panel::new(panel_scratch, width)
+                            ahead(Panel::new(panel_scratch, width), right)
                         }
                     };
                     lefts.iter().flatten().fold(rows.start, |row, &left| {

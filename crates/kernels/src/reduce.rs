@@ -101,6 +101,8 @@ fn sum_columns<S: Simd>(simd: S, group: &[f32], centres: Option<&[f32]>, to: &mu
         to[first..first + wide].copy_from_slice(bytemuck::cast_slice(&sums));
     }
     for first in (width / wide * wide..width).step_by(S::F32_LANES) {
+        // The last vector overlaps the one before, which is cheaper than a mask.
+        let first = first.min(width.saturating_sub(S::F32_LANES));
         let centre = load(simd, &centres_or_any[first..width]);
         let mut blocks = group.chunks_exact(CHAINS * width);
         sums = [zero; CHAINS];

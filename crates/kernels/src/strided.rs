@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use pulp::{Simd, WithSimd};
-
+use crate::isa::with_simd;
 use crate::{Isa, from_integer, vector};
 
 /// The order in which to visit a tensor's elements: a size and a stride for each axis.
@@ -86,15 +85,16 @@ impl Walk {
         (offset, inner)
     }
 
-    /// Covers `count` elements from index `start` in runs along the innermost axis. Gives each
-    /// run's place among those elements, and its offset in a tensor that begins at `base`.
+    /// Covers `count` elements from index `start` in blocks of runs along the innermost axis. Gives
+    /// each block's first place among those elements, its offset in a tensor that begins at `base`,
+    /// and the number and the length of its runs.
     #[inline(always)]
-    fn runs(
+    fn blocks(
         &self,
         base: isize,
         start: usize,
         count: usize,
-        mut visit: impl FnMut(Range<usize>, usize),
+        mut visit: impl FnMut(usize, usize, [usize; 2]),
     ) {
         let [(width, step), (rows, row_stride), (planes, plane_stride)] =
             [0, 1, 2].map(|axis| self.axes[axis]);
@@ -103,9 +103,15 @@ impl Walk {
             let (offset, [mut column, mut row, mut plane]) = self.locate(start + done);
             let mut row_start = base + offset - column as isize * step;
             while done < count && plane < planes {
-                let len = (width - column).min(count - done);
-                visit(done..done + len, (row_start + column as isize * step) as usize);
-                (done, column, row, row_start) = (done + len, 0, row + 1, row_start + row_stride);
+                let (left, len) = (count - done, (width - column).min(count - done));
+                let runs = match rows - row {
+                    _ if len < width || row_stride < 0 => 1,
+                    rest if rest * width <= left => rest,
+                    _ => (left as u32 / width as u32) as usize,
+                };
+                visit(done, (row_start + column as isize * step) as usize, [runs, len]);
+                (done, column, row) = (done + runs * len, 0, row + runs);
+                row_start += runs as isize * row_stride;
                 if row == rows {
                     (row, plane) = (0, plane + 1);
                     row_start += plane_stride - rows as isize * row_stride;
@@ -114,41 +120,81 @@ impl Walk {
         }
     }
 
+    /// The same a run at a time: its place among the elements, and its offset.
+    #[inline(always)]
+    fn runs(
+        &self,
+        base: isize,
+        start: usize,
+        count: usize,
+        mut visit: impl FnMut(Range<usize>, usize),
+    ) {
+        self.blocks(
+            base,
+            start,
+            count,
+            #[inline(always)]
+            |first, offset, [runs, len]| {
+                for run in 0..runs {
+                    let at = first + run * len;
+                    visit(at..at + len, offset + run * self.axes[1].1 as usize);
+                }
+            },
+        );
+    }
+
     /// Fills `to` with the elements from index `start`. The tensor begins at `from[base]`, which
     /// may be outside `from` if these elements are not.
     pub fn gather(&self, isa: Isa, from: &[f32], base: isize, start: usize, to: &mut [f32]) {
-        struct Gather<'a>(&'a Walk, &'a [f32], isize, usize, &'a mut [f32]);
-
-        impl WithSimd for Gather<'_> {
-            type Output = ();
-
-            #[inline(always)]
-            fn with_simd<S: Simd>(self, simd: S) {
-                let Self(walk, from, base, start, to) = self;
-                let step = walk.axes[0].1;
-                walk.runs(
-                    base,
-                    start,
-                    to.len(),
-                    #[inline(always)]
-                    |run, offset| match step {
-                        1 => vector::copy(simd, &from[offset..offset + run.len()], &mut to[run]),
+        let walk = self;
+        with_simd!(isa, |simd: S,
+                         walk: &'a Walk,
+                         from: &'a [f32],
+                         base: isize,
+                         start: usize,
+                         to: &'a mut [f32]| {
+            let (step, down) = (walk.axes[0].1, walk.axes[1].1.unsigned_abs());
+            walk.blocks(
+                base,
+                start,
+                to.len(),
+                #[inline(always)]
+                |first, offset, [runs, len]| {
+                    let to = &mut to[first..first + runs * len];
+                    match step {
+                        1 => vector::copy_block(
+                            simd,
+                            (&from[offset..], down),
+                            (to, len),
+                            [runs, len],
+                        ),
                         0 => {
-                            for to in to[run].chunks_mut(S::F32_LANES) {
-                                vector::store(simd, to, simd.splat_f32s(from[offset]));
+                            for run in 0..runs {
+                                vector::fill(
+                                    simd,
+                                    from[offset + run * down],
+                                    &mut to[run * len..][..len],
+                                );
                             }
+                        }
+                        2.. if down == 1 && len == 3 => {
+                            interleave::<3>(&from[offset..], step as usize, to)
+                        }
+                        2.. if down == 1 && len == 4 => {
+                            interleave::<4>(&from[offset..], step as usize, to)
                         }
                         _ => {
-                            for (column, to) in to[run].iter_mut().enumerate() {
-                                *to = from[offset.wrapping_add_signed(column as isize * step)];
+                            for run in 0..runs {
+                                let first = offset + run * down;
+                                for (column, to) in to[run * len..][..len].iter_mut().enumerate() {
+                                    *to = from[first.wrapping_add_signed(column as isize * step)];
+                                }
                             }
                         }
-                    },
-                );
-            }
-        }
-
-        isa.arch.dispatch(Gather(self, from, base, start, to));
+                    }
+                },
+            );
+        });
     }
 
     /// Writes `from` over the elements from index `start`. `to` begins at that element, so the
@@ -187,6 +233,18 @@ impl Walk {
     }
 }
 
+/// An image's few planes, to channels last. With their number fixed, this becomes shuffles.
+#[inline(always)]
+fn interleave<const PLANES: usize>(from: &[f32], stride: usize, to: &mut [f32]) {
+    let pixels = to.as_chunks_mut::<PLANES>().0;
+    let planes: [_; PLANES] = std::array::from_fn(|plane| &from[plane * stride..][..pixels.len()]);
+    for (at, pixel) in pixels.iter_mut().enumerate() {
+        for (to, plane) in pixel.iter_mut().zip(planes) {
+            *to = plane[at];
+        }
+    }
+}
+
 /// Copies `[rows, width]` elements, with a stride between rows on each side.
 pub(crate) fn copy_rows(
     isa: Isa,
@@ -194,23 +252,10 @@ pub(crate) fn copy_rows(
     to: (&mut [f32], usize),
     shape: [usize; 2],
 ) {
-    struct Rows<'a>((&'a [f32], usize), (&'a mut [f32], usize), [usize; 2]);
-
-    impl WithSimd for Rows<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let Self((from, from_stride), (to, to_stride), [rows, width]) = self;
-            for row in 0..rows {
-                vector::copy(
-                    simd,
-                    &from[row * from_stride..][..width],
-                    &mut to[row * to_stride..][..width],
-                );
-            }
-        }
-    }
-
-    isa.arch.dispatch(Rows(from, to, shape));
+    with_simd!(isa, |simd: S,
+                     from: (&'a [f32], usize),
+                     to: (&'a mut [f32], usize),
+                     shape: [usize; 2]| {
+        vector::copy_block(simd, from, (to.0, to.1), shape);
+    });
 }

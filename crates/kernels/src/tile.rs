@@ -107,13 +107,15 @@ pub(crate) struct Panel<'a> {
     pub stride: usize,
     /// What the next call will read, which is fetched meanwhile.
     pub next: &'a [f32],
+    /// From one of its rows to another, if they are not side by side.
+    pub next_stride: Option<usize>,
 }
 
 impl<'a> Panel<'a> {
     #[inline(always)]
     pub fn new(elements: &'a [f32], stride: usize) -> Self {
         // Fetching an address that is not mapped would walk the page tables each time.
-        Self { elements, stride, next: &elements[..0] }
+        Self { elements, stride, next: &elements[..0], next_stride: None }
     }
 }
 
@@ -223,7 +225,8 @@ fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
             (right, $offset) = (right.wrapping_add(stride), $offset + depth.step);
         };
     }
-    let (mut fetched, pace) = (ahead.start, if ahead.start < ahead.end { lines * LINE } else { 0 });
+    let pace = if ahead.start < ahead.end { panel.next_stride.unwrap_or(lines * LINE) } else { 0 };
+    let mut fetched = ahead.start;
     for run in 0..depth.runs {
         let mut offset = run * depth.run_stride;
         for _ in 0..depth.length / UNROLLED {

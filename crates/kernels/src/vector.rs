@@ -75,15 +75,59 @@ pub(crate) fn store<S: Simd>(simd: S, to: &mut [f32], vector: S::f32s) {
 /// Copies between slices of one length. Short ones would spend most of their time calling `memcpy`.
 #[inline(always)]
 pub(crate) fn copy<S: Simd>(simd: S, from: &[f32], to: &mut [f32]) {
-    let Some(last) = to.len().checked_sub(S::F32_LANES) else {
-        return store(simd, to, load(simd, from));
+    let shape = [1, to.len()];
+    copy_block(simd, (from, 0), (to, 0), shape);
+}
+
+/// Copies `[rows, width]` elements, with a stride between rows on each side.
+#[inline(always)]
+pub(crate) fn copy_block<S: Simd>(
+    simd: S,
+    (from, from_stride): (&[f32], usize),
+    (to, to_stride): (&mut [f32], usize),
+    [rows, width]: [usize; 2],
+) {
+    let Some(last) = width.checked_sub(S::F32_LANES) else {
+        for row in 0..rows {
+            let vector = load(simd, &from[row * from_stride..][..width]);
+            store(simd, &mut to[row * to_stride..][..width], vector);
+        }
+        return;
     };
-    let from = &from[..to.len()];
-    let mut at = 0;
-    while at < last {
-        store(simd, &mut to[at..at + S::F32_LANES], load(simd, &from[at..at + S::F32_LANES]));
-        at += S::F32_LANES;
+    assert!(rows > 0 && (rows - 1) * from_stride + width <= from.len());
+    assert!((rows - 1) * to_stride + width <= to.len());
+    macro_rules! each_row {
+        ($columns:expr) => {
+            for row in 0..rows {
+                for at in $columns {
+                    // SAFETY: a vector from `last` or before ends within a row, as asserted.
+                    unsafe {
+                        store_at::<S>(
+                            to,
+                            row * to_stride + at,
+                            load_at::<S>(from, row * from_stride + at),
+                        )
+                    };
+                }
+            }
+        };
     }
     // The last vector overlaps the one before, which is cheaper than a mask.
-    store(simd, &mut to[last..], load(simd, &from[last..]));
+    let lanes = S::F32_LANES;
+    match width.div_ceil(lanes) {
+        ..=2 => each_row!([0, last]),
+        3 => each_row!([0, lanes, last]),
+        4 => each_row!([0, lanes, 2 * lanes, last]),
+        count => each_row!((0..count).map(|vector| last.min(vector * lanes))),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn fill<S: Simd>(simd: S, value: f32, to: &mut [f32]) {
+    let vector = simd.splat_f32s(value);
+    let Some(last) = to.len().checked_sub(S::F32_LANES) else { return store(simd, to, vector) };
+    for at in 0..to.len().div_ceil(S::F32_LANES) {
+        // SAFETY: a vector from `last` or before ends within the slice.
+        unsafe { store_at::<S>(to, last.min(at * S::F32_LANES), vector) };
+    }
 }

@@ -15,12 +15,16 @@ use std::ptr::slice_from_raw_parts_mut;
 use fathomer_kernels::MatrixMut;
 
 use super::Tier;
-use crate::plan::{Access, Plan, Space, Step, Transfer};
+use crate::plan::{Access, MOST_LENT, Plan, Space, Step, Transfer};
+
+/// The inputs of `Space::Lent`, which no step writes.
+pub type Lent<'a> = [&'a [f32]; MOST_LENT];
 
 pub struct Memory<'a> {
     plan: &'a Plan,
     state: *mut [f32],
     arena: *mut [f32],
+    lent: Lent<'a>,
     tier: Option<&'a Tier>,
     borrow: PhantomData<&'a mut [f32]>,
 }
@@ -68,8 +72,13 @@ impl Window {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(plan: &'a Plan, [state, arena]: [&'a mut [f32]; 2], tier: Option<&'a Tier>) -> Self {
-        Self { plan, state, arena, tier, borrow: PhantomData }
+    pub fn new(
+        plan: &'a Plan,
+        [state, arena]: [&'a mut [f32]; 2],
+        lent: Lent<'a>,
+        tier: Option<&'a Tier>,
+    ) -> Self {
+        Self { plan, state, arena, lent, tier, borrow: PhantomData }
     }
 
     /// Gives a tile to `work`, unless the step's guard is false. A thread has one at a time.
@@ -114,6 +123,7 @@ impl<'a> Buffers<'a> {
             Space::State => (self.memory.state, range.start),
             Space::Arena => (self.memory.arena, range.start),
             Space::Scratch => (self.tiles, 0),
+            Space::Lent(at) => (std::ptr::from_ref(self.memory.lent[at]).cast_mut(), range.start),
         };
         let start = address.start + self.index * address.per_index + skipped;
         let base = (place.offset + moved) as isize - range.start as isize;
@@ -141,13 +151,17 @@ impl<'a> Buffers<'a> {
         &floats[first.wrapping_add_signed(base)..]
     }
 
-    /// Of a read, or counting on from those of a write, which may be the same elements.
+    /// Of a read, or counting on from those of a write, which may be the same elements. `None` for
+    /// what is lent, and so must not even be writable.
     #[inline]
-    pub fn cells(&self, access: usize, elements: Range<usize>) -> &'a [Cell<f32>] {
+    pub fn cells(&self, access: usize, elements: Range<usize>) -> Option<&'a [Cell<f32>]> {
         let Step { reads, writes, .. } = self.step;
         let access = reads.get(access).unwrap_or_else(|| &writes[access - reads.len()]);
+        if let Space::Lent(_) = self.memory.plan.addresses[access.place.buffer].space {
+            return None;
+        }
         // SAFETY: cells may alias. Other threads write none of these, and only a write's are written.
-        unsafe { &*(self.window(access).part(elements) as *const [Cell<f32>]) }
+        Some(unsafe { &*(self.window(access).part(elements) as *const [Cell<f32>]) })
     }
 
     #[inline]

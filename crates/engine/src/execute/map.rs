@@ -59,7 +59,7 @@ fn run_chunks<const SLOTS: usize>(isa: Isa, map: &Map, tile: Tile<'_>) {
             let lying = match stream {
                 Stream::Stored { period: Some(_), .. } => continue,
                 Stream::Stored { read, walk, .. } => {
-                    in_place(walk, &chunk, block).map(|run| buffers.cells(*read, run))
+                    in_place(walk, &chunk, block).and_then(|run| buffers.cells(*read, run))
                 }
                 Stream::Counting { .. } => None,
             };
@@ -78,9 +78,7 @@ fn run_chunks<const SLOTS: usize>(isa: Isa, map: &Map, tile: Tile<'_>) {
         for (at, (register, slot)) in map.registers.iter().zip(&mut slots).enumerate() {
             let own = &cells[register.clone()];
             let output = at.checked_sub(of_inputs.len()).and_then(|write| {
-                Some(
-                    buffers.cells(reads + write, in_place(map.outputs.get(write)?, &chunk, block)?),
-                )
+                buffers.cells(reads + write, in_place(map.outputs.get(write)?, &chunk, block)?)
             });
             *slot = match (*slot, map.inputs.get(at)) {
                 (Slot::Each(_), _) => continue,

@@ -13,7 +13,7 @@ use super::{Grid, Step};
 const BARRIER: f64 = 5_000.0;
 /// The floats of a tensor that a tile aims for, and the most that are still in cache when read.
 const TILE_LEN: usize = 8 << 10;
-const CACHED_LEN: usize = 96 << 10;
+pub const CACHED_LEN: usize = 96 << 10;
 
 /// Why a step did not join the kernel that makes its input, or a loop is not one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,7 @@ pub enum Declined {
     Guard,
     Distant,
     Awaited,
+    Swells,
     Long,
     Whole,
     Uneven,
@@ -35,6 +36,7 @@ impl fmt::Display for Declined {
             Self::Guard => "only one of them may be skipped",
             Self::Distant => "its input was made too long before",
             Self::Awaited => "other work waits for that kernel",
+            Self::Swells => "its result is far larger than its input",
             Self::Long => "that kernel is long enough",
             Self::Whole => "a row needs the results of other rows",
             Self::Uneven => "too few tiles would be left for the threads",

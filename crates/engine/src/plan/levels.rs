@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::chain::{Chain, Declined};
-use super::{Access, Step, Target};
+use super::chain::{CACHED_LEN, Chain, Declined};
+use super::{Access, Step, Target, Work};
 
 /// How far below the highest level work may go. Any further, and its results would be held for long.
 const REACH: usize = 2;
 const MOST_STEPS: usize = 24;
+const SWELLING: usize = 64;
 
 pub struct Group {
     pub steps: Vec<usize>,
@@ -125,11 +126,15 @@ impl Levels<'_> {
         // product, or a backward pass would hold all its gradients at once.
         let must_move =
             needs.iter().any(|&it| it != source && self.groups[it].level >= group.level);
+        // Such a step has more to gain from the kernel that takes its result, as an outer product's update does.
+        let swells =
+            step.writes.iter().any(|write| write.len() > CACHED_LEN.max(SWELLING * passed));
         let refusals = [
             (!self.target.passes.chain, Declined::Off),
             (!self.is_recent(source), Declined::Distant),
             (guard(members[0]) != guard(step), Declined::Guard),
             (group.has_dependents && (must_move || step.work.is_product()), Declined::Awaited),
+            (swells && matches!(step.work, Work::Map(_)), Declined::Swells),
             (members.len() == MOST_STEPS, Declined::Long),
         ];
         if let Some(&(_, why)) = refusals.iter().find(|refusal| refusal.0) {

@@ -6,6 +6,8 @@ use super::{Access, Filed, Kernel, Place, Schedule, Step, Work};
 
 /// Buffers start on cache lines.
 pub const ALIGNMENT: usize = 16;
+/// The most inputs that are not copied, so that a call can list them without allocating.
+pub const MOST_LENT: usize = 8;
 /// The floats of a tile that go into scratch even if that saves no memory.
 const SMALL_TILE: usize = 32 << 10;
 
@@ -16,6 +18,8 @@ pub enum Space {
     Arena,
     /// Only the slices that the thread is working on are there.
     Scratch,
+    /// This one of the inputs that are read where the caller has them.
+    Lent(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +51,7 @@ pub(super) enum Home {
     /// A part of another buffer.
     Within(Place),
     Scratch,
+    Lent(usize),
     Filed(Filed),
 }
 
@@ -104,7 +109,7 @@ pub(super) fn allocate(
             Home::Temporary => {
                 temporaries.extend(lifetime(&uses[id]).map(|lifetime| Block { id, len, lifetime }));
             }
-            Home::Within(_) | Home::Scratch | Home::Filed(_) => {}
+            Home::Within(_) | Home::Scratch | Home::Lent(_) | Home::Filed(_) => {}
         }
     }
     let lens = [pack(temporaries, pinned_len, &mut starts), pack(tiles, 0, &mut starts)];
@@ -114,6 +119,7 @@ pub(super) fn allocate(
         let space = match buffers[root.buffer].home {
             Home::State(_) => Space::State,
             Home::Scratch => Space::Scratch,
+            Home::Lent(input) => Space::Lent(input),
             _ => Space::Arena,
         };
         let start = starts[root.buffer] + root.offset;

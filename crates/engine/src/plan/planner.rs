@@ -7,7 +7,7 @@ use fathomer_model::DType;
 
 use super::grid::gcd;
 use super::loops::OpenLoop;
-use super::memory::{self, ALIGNMENT, Buffer, Home};
+use super::memory::{self, ALIGNMENT, Buffer, Home, MOST_LENT};
 use super::view::{View, row_major};
 use super::{
     Access, Account, Feed, Grid, Method, Place, Plan, Port, Problem, Schedule, StateLayout, Step,
@@ -143,7 +143,10 @@ impl<'a> Planner<'a> {
         let whole = |buffer| View::dense(buffer, shape, &row_major(shape.len()));
         let view = match &node.op {
             Op::Feed(feed) => {
-                let buffer = self.buffer(node.outputs[0].len(), Home::Pinned);
+                let (at, is_floats) =
+                    (self.feeds.len(), matches!(feed, Feed::Tensor { dtype: DType::F32, .. }));
+                let home = if is_floats && at < MOST_LENT { Home::Lent(at) } else { Home::Pinned };
+                let buffer = self.buffer(node.outputs[0].len(), home);
                 self.feeds.push((
                     feed.clone(),
                     Port { place: Place::start(buffer), shape: shape.clone() },

@@ -49,7 +49,7 @@ impl Plan {
         let buffer = |access: &Access| {
             let letter = match self.addresses[access.place.buffer].space {
                 Space::State => 's',
-                Space::Arena => 'b',
+                Space::Arena | Space::Lent(_) => 'b',
                 Space::Scratch => 't',
             };
             format!("{letter}{}[{}]", self.roots[access.place.buffer], access.len())

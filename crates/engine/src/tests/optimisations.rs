@@ -63,6 +63,16 @@ fn a_chain_keeps_what_passes_along_it_in_scratch() {
 }
 
 #[test]
+fn a_lone_samples_weight_gradient_is_never_whole_in_memory() {
+    let b = Builder::new("wide");
+    let x = b.input("x", DType::F32, shape![1, 4]).linear("a", 1024).tanh();
+    let y = x.linear("b", 1024).tanh().linear("c", 4);
+    b.train(&[], y.square().mean(&[0, 1]), Optimiser::sgd(0.1, 0.9));
+    let specimen = Specimen { model: b.finish().unwrap(), dims: Dims::new() };
+    assert!(step(&specimen, TRAIN, &usual()).arena_len < 1024 * 1024 / 4);
+}
+
+#[test]
 fn independent_kernels_share_a_wave_only_on_persistent_threads() {
     let [persistent, apart] =
         [usual(), without("persistent")].map(|options| step(&cnn(), TRAIN, &options).body);
