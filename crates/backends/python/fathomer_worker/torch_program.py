@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -79,6 +80,9 @@ class Program:
     def compile(self, model: nn.Module) -> None:
         """Compiles the forward pass and the loss, and with them the backward pass."""
         if self.compiles:
+            # Frozen weights are constants, which the compiler can fold and pack.
+            freezes = not self.trains and os.environ.get("TORCHINDUCTOR_FREEZING") != "0"
+            importlib.import_module("torch._inductor.config").freezing = freezes  # type: ignore[attr-defined]
             method = LOSS if self.trains else "forward"
             setattr(model, method, torch.compile(getattr(model, method)))
 
