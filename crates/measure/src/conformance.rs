@@ -73,7 +73,10 @@ impl Plan {
             !crate::own::OwnModel::is_meant(word) && fathomer_zoo::select(&[word]).is_err()
         });
         if let Some((word, remedy)) = unknown.and_then(|word| {
-            Some((word, fathomer_zoo::suggest(word, own.iter().map(String::as_str))?))
+            let workloads = fathomer_zoo::WORKLOADS.iter().map(|workload| workload.name);
+            let known =
+                own.iter().map(String::as_str).chain(workloads).chain(fathomer_zoo::suites());
+            Some((word, fathomer_zoo::suggest(word, known)?))
         }) {
             return Err(PlanError::Unusable(format!(
                 "there is no layer or workload `{word}`; {remedy}"

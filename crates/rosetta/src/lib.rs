@@ -42,6 +42,15 @@ impl Framework {
         format!("{self:?}").to_lowercase()
     }
 
+    /// What runs an export, in its folder.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Torch | Self::Jax | Self::Keras => "python model.py",
+            Self::Burn | Self::Candle => "cargo run --release",
+            Self::R => "RETICULATE_PYTHON=$(which python) Rscript model.R",
+        }
+    }
+
     /// Whether its program needs [`BATCH_FILE`].
     pub fn reads_batch(self) -> bool {
         self != Self::Torch

@@ -75,7 +75,11 @@ impl Args {
             fs::rename(draft.path().join(name), &path).map_err(unwritable)?;
             paths.push(path.to_string_lossy().into_owned());
         }
-        let text = paths.iter().map(|path| format!("Wrote {}\n", printable(path))).collect();
+        let mut text =
+            String::from_iter(paths.iter().map(|it| format!("Wrote {}\n", printable(it))));
+        if let Format::Source(framework) = self.to {
+            text += &format!("In that folder, run: {}\n", framework.command());
+        }
         Ok(Answer::new(text, json!({ "workload": self.what, "files": paths })))
     }
 

@@ -56,6 +56,7 @@ fn wrong_usage_exits_2_with_a_remedy_and_measures_nothing() {
     for (arguments, remedy) in [
         ("lsit", "'list'"),
         ("run memnett", "did you mean `memnet`?"),
+        ("check memnt", "did you mean `memnet`?"),
         ("run memnet --on nativ", "did you mean `native`?"),
         ("run memnet --on torch", "backends install torch"),
         ("run memnet --on native,", "native"),

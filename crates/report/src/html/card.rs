@@ -159,7 +159,7 @@ fn table(entries: &[(&Entry, &String)]) -> Markup {
     html! {
         div.scroll { table {
             tr {
-                th.words { "Contender" } th { "Step" } th { "Samples/s" } th { "Set-up" }
+                th.words { "Contender" } th { "Step" } th { "Samples/s" } th { "Cold set-up" }
                 th { "First step" } th { "Memory" } th { "Speed-up" } th { "95% interval" }
                 th.words { "Result" } th.words { "Check" }
             }
