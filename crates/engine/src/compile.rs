@@ -5,7 +5,7 @@ use fathomer_model::Model;
 use crate::graph::{Graph, Program};
 use crate::lower::lower;
 use crate::passes::segment::Filed;
-use crate::passes::{fold, fuse, prune, recompute, reorder, segment, simplify};
+use crate::passes::{bags, fold, fuse, prune, recompute, reorder, segment, simplify};
 use crate::plan::{Plan, StateLayout, Tactics, Target, plan};
 use crate::{Budget, EngineError, Options, Passes, Purpose, Request};
 
@@ -61,6 +61,9 @@ impl Compiler<'_> {
             apply("fold", &|it| {
                 with(fold::fold(&it.graph, &it.assigned(self.model.state.len())), it)
             });
+        }
+        if passes.fuse {
+            apply("bags", &|it| with(bags::bags(&it.graph), it));
         }
         if let Some(room) = economy.kept {
             apply("recompute", &|it| with(recompute::recompute(&it.graph, room), it));

@@ -94,7 +94,7 @@ impl Call<'_> {
             let _timer = self.watch.map(|watch| watch.time(number, thread));
             if let Err(OutOfRange(id)) = work::run(self.target.isa, &step.work, tile) {
                 let rows = match &step.work {
-                    Work::Gather(lookup) => lookup.rows,
+                    Work::Gather(lookup) | Work::Bags(lookup) => lookup.rows,
                     Work::Alignments(alignments) => alignments.classes,
                     _ => unreachable!("no other work reads ids"),
                 };

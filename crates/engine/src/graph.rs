@@ -138,6 +138,8 @@ pub enum Op {
     Gather {
         ignored: Option<usize>,
     },
+    /// `table[1, rows, width]`, `ids[bags, count]`, `weights[count, width]`. Each bag's weighted sum of rows.
+    Bags,
     /// `rows[groups, count, width]`, `ids[groups, count]`.
     ScatterAdd {
         ignored: Option<usize>,

@@ -165,6 +165,7 @@ fn touched(plan: &Plan, step: &Step, Access { place, .. }: Access, rounds: usize
     match &step.work {
         Work::Map(_) => part.min(step.grid.rows),
         Work::Gather(_) => part.min(step.account.outputs[0].len()),
+        Work::Bags(bags) => part.min(step.grid.rows * bags.count * bags.width),
         _ => part,
     }
 }

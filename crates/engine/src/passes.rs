@@ -1,6 +1,7 @@
 //! Passes: plain functions from a graph to one with the same results. They know nothing of the
 //! processor.
 
+pub(crate) mod bags;
 pub(crate) mod fold;
 pub(crate) mod fuse;
 pub(crate) mod prune;
@@ -40,7 +41,7 @@ switches! {
     prepack,
     /// Updates each parameter as soon as its gradient is known.
     reorder,
-    /// Merges chains of pointwise functions into one pass over memory.
+    /// Merges chains of pointwise functions, or a lookup and its sum, into one pass over memory.
     fuse,
     /// Runs operations that feed one another a tile at a time, as one kernel.
     chain,

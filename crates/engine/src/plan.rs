@@ -172,6 +172,8 @@ pub enum Work {
     MaxPoolGradient(Pooling),
     /// An id.
     Gather(Lookup),
+    /// A bag.
+    Bags(Lookup),
     /// A row of the table.
     ScatterAdd(Lookup),
     /// A row of the batch.

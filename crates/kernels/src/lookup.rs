@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
+use crate::isa::with_simd;
 use crate::{Isa, to_integer, vector};
 
 /// An id that names no row.
@@ -38,6 +39,85 @@ pub fn gather(
     }
 
     isa.arch.dispatch(Gather(table, width, ids, to))
+}
+
+/// Writes `to[bags, width]`: for each run of ids, the sum of their rows times `weights[run, width]`.
+pub fn sum_bags(
+    isa: Isa,
+    [table, ids, weights]: [&[f32]; 3],
+    width: usize,
+    to: &mut [f32],
+) -> Result<(), OutOfRange> {
+    let rows = table.len() / width;
+    let is_outside = |id: &f32| to_integer(*id) as u32 >= rows as u32;
+    // With no early exit, this vectorises.
+    if ids.iter().fold(false, |any, id| any | is_outside(id)) {
+        return ids
+            .iter()
+            .find(|id| is_outside(id))
+            .map_or(Ok(()), |&id| Err(OutOfRange(to_integer(id))));
+    }
+    with_simd!(isa, |simd: S,
+                     table: &'a [f32],
+                     ids: &'a [f32],
+                     weights: &'a [f32],
+                     width: usize,
+                     to: &'a mut [f32]| {
+        match width.div_ceil(S::F32_LANES) {
+            _ if width < S::F32_LANES => sum_narrow_bags([table, ids, weights], width, to),
+            ..=2 => sum_wide_bags::<S, 2>(simd, [table, ids, weights], width, to),
+            3 => sum_wide_bags::<S, 3>(simd, [table, ids, weights], width, to),
+            _ => sum_wide_bags::<S, 4>(simd, [table, ids, weights], width, to),
+        }
+    });
+    Ok(())
+}
+
+#[inline(always)]
+fn sum_narrow_bags([table, ids, weights]: [&[f32]; 3], width: usize, to: &mut [f32]) {
+    to.fill(0.0);
+    for (ids, to) in ids.chunks_exact(weights.len() / width).zip(to.chunks_exact_mut(width)) {
+        for (&id, weights) in ids.iter().zip(weights.chunks_exact(width)) {
+            let terms = table[to_integer(id) as usize * width..].iter().zip(weights);
+            to.iter_mut().zip(terms).for_each(|(to, (x, weight))| *to += x * weight);
+        }
+    }
+}
+
+/// Sums several vectors of a row side by side. The last overlap, which is cheaper than a mask.
+#[allow(unsafe_code)]
+#[inline(always)]
+fn sum_wide_bags<S: Simd, const VECTORS: usize>(
+    simd: S,
+    [table, ids, weights]: [&[f32]; 3],
+    width: usize,
+    to: &mut [f32],
+) {
+    let (count, lanes) = (weights.len() / width, S::F32_LANES);
+    let last = width.checked_sub(lanes).expect("a row holds a vector");
+    for first in (0..width).step_by(VECTORS * lanes) {
+        let starts: [_; VECTORS] = std::array::from_fn(|vector| last.min(first + vector * lanes));
+        for (ids, to) in ids.chunks_exact(count).zip(to.chunks_exact_mut(width)) {
+            let mut sums = [simd.splat_f32s(0.0); VECTORS];
+            for (at, &id) in ids.iter().enumerate() {
+                let row = &table[to_integer(id) as u32 as usize * width..][..width];
+                for (sum, start) in sums.iter_mut().zip(starts) {
+                    // SAFETY: a vector from `last` or before ends within a row, and `weights` has `count` rows.
+                    let (x, weight) = unsafe {
+                        (
+                            vector::load_at::<S>(row, start),
+                            vector::load_at::<S>(weights, at * width + start),
+                        )
+                    };
+                    *sum = simd.mul_add_e_f32s(x, weight, *sum);
+                }
+            }
+            for (sum, start) in sums.into_iter().zip(starts) {
+                // SAFETY: as above, of a row of `to`.
+                unsafe { vector::store_at::<S>(to, start, sum) };
+            }
+        }
+    }
 }
 
 /// Sets `to`, which holds `rows` of a table, to the sums of the rows of `from[ids, width]` by id.

@@ -22,7 +22,7 @@ pub fn reduce(isa: Isa, reducer: Reducer, from: &[f32], [rows, width]: [usize; 2
                      to: &'a mut [f32]| {
         for (group, to) in from.chunks_exact(rows * width).zip(to.chunks_exact_mut(width)) {
             match reducer {
-                Reducer::Sum => sum_columns(simd, group, None, to),
+                Reducer::Sum => sum_columns(simd, (group, rows), None, to),
                 Reducer::Max => maxima(group, to),
             }
         }
@@ -59,7 +59,12 @@ const CHAINS: usize = 4;
 
 /// Gives each of `to` its column's sum, of the squared distances from `centres` if there are any.
 #[inline(always)]
-fn sum_columns<S: Simd>(simd: S, group: &[f32], centres: Option<&[f32]>, to: &mut [f32]) {
+fn sum_columns<S: Simd>(
+    simd: S,
+    (group, rows): (&[f32], usize),
+    centres: Option<&[f32]>,
+    to: &mut [f32],
+) {
     let (width, zero) = (to.len(), simd.splat_f32s(0.0));
     macro_rules! add {
         ($sum:expr, $x:expr, $centre:expr) => {
@@ -92,8 +97,8 @@ fn sum_columns<S: Simd>(simd: S, group: &[f32], centres: Option<&[f32]>, to: &mu
     for first in (0..width / wide).map(|block| block * wide) {
         let own = S::as_simd_f32s(&centres_or_any[first..first + wide]).0;
         sums = [zero; CHAINS];
-        for row in group.chunks_exact(width) {
-            let row = S::as_simd_f32s(&row[first..first + wide]).0;
+        for row in 0..rows {
+            let row = S::as_simd_f32s(&group[row * width + first..][..wide]).0;
             for chain in 0..CHAINS {
                 add!(sums[chain], row[chain], own[chain]);
             }
@@ -104,16 +109,15 @@ fn sum_columns<S: Simd>(simd: S, group: &[f32], centres: Option<&[f32]>, to: &mu
         // The last vector overlaps the one before, which is cheaper than a mask.
         let first = first.min(width.saturating_sub(S::F32_LANES));
         let centre = load(simd, &centres_or_any[first..width]);
-        let mut blocks = group.chunks_exact(CHAINS * width);
         sums = [zero; CHAINS];
         // A load may run on into the next row: those lanes are not stored.
-        for block in &mut blocks {
+        for block in 0..rows / CHAINS {
             for (chain, sum) in sums.iter_mut().enumerate() {
-                add!(*sum, load(simd, &block[chain * width + first..]), centre);
+                add!(*sum, load(simd, &group[(block * CHAINS + chain) * width + first..]), centre);
             }
         }
-        for row in blocks.remainder().chunks_exact(width) {
-            add!(sums[0], load(simd, &row[first..]), centre);
+        for row in rows / CHAINS * CHAINS..rows {
+            add!(sums[0], load(simd, &group[row * width + first..]), centre);
         }
         store(simd, &mut to[first..], total(simd, sums));
     }
@@ -136,9 +140,9 @@ pub fn moments(isa: Isa, from: &[f32], [rows, width]: [usize; 2], to: [&mut [f32
                      variances: &'a mut [f32]| {
         let to = means.chunks_exact_mut(width).zip(variances.chunks_exact_mut(width));
         for (group, (means, variances)) in from.chunks_exact(rows * width).zip(to) {
-            sum_columns(simd, group, None, means);
+            sum_columns(simd, (group, rows), None, means);
             means.iter_mut().for_each(|sum| *sum /= rows as f32);
-            sum_columns(simd, group, Some(means), variances);
+            sum_columns(simd, (group, rows), Some(means), variances);
             variances.iter_mut().for_each(|sum| *sum /= rows as f32);
         }
     });

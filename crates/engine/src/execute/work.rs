@@ -26,6 +26,7 @@ pub fn run(isa: Isa, work: &Work, tile: Tile<'_>) -> Result<(), OutOfRange> {
         Work::MaxPool(work) => max_pool(isa, work, tile),
         Work::MaxPoolGradient(work) => max_pool_gradient(isa, work, tile),
         Work::Gather(work) => return gather(isa, work, tile),
+        Work::Bags(work) => return sum_bags(isa, work, tile),
         Work::Alignments(work) => return align(work, tile),
         Work::ScatterAdd(work) => scatter_add(isa, work, tile),
         &Work::Start(transfer) => tile.buffers.start(transfer),
@@ -154,6 +155,17 @@ fn gather(
         let out = scaled(ids.clone(), work.width);
         lookup::gather(isa, table, work.width, buffers.read(1, ids), buffers.write(0, out))
     })
+}
+
+fn sum_bags(
+    isa: Isa,
+    work: &Lookup,
+    Tile { rows: bags, mut buffers, .. }: Tile<'_>,
+) -> Result<(), OutOfRange> {
+    let &Lookup { rows, width, count, .. } = work;
+    let inputs = [(0, 0..rows * width), (1, scaled(bags.clone(), count)), (2, 0..count * width)]
+        .map(|(read, elements)| buffers.read(read, elements));
+    lookup::sum_bags(isa, inputs, width, buffers.write(0, scaled(bags, width)))
 }
 
 fn scatter_add(isa: Isa, work: &Lookup, Tile { rows, mut buffers, .. }: Tile<'_>) {

@@ -41,6 +41,7 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
             return None;
         }
         Op::Alignments
+        | Op::Bags
         | Op::Moments { .. }
         | Op::Spill(_)
         | Op::Fetch

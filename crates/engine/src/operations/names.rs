@@ -46,6 +46,7 @@ pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>
         (Work::MaxPool(_), _) => ("max_pool", Class::Reduction),
         (Work::MaxPoolGradient(_), _) => ("max_pool_gradient", Class::Reduction),
         (Work::Gather(_), _) => ("gather", Class::Movement),
+        (Work::Bags(_), _) => ("gather_sum", Class::Reduction),
         (Work::ScatterAdd(_), _) => ("scatter_add", Class::Movement),
         (Work::Alignments(_), _) => ("ctc_alignments", Class::Reduction),
         _ => ("max", Class::Reduction),

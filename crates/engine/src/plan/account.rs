@@ -64,6 +64,7 @@ impl Account {
                 (rows * pool.channels * pool.positions.iter().chain(&pool.size).product::<usize>())
                     as f64
             }
+            Work::Bags(bags) => (2 * rows * bags.count * bags.width) as f64,
             Work::ScatterAdd(_) => self.inputs[0].len() as f64,
             Work::Pack(_)
             | Work::Gather(_)

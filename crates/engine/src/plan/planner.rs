@@ -181,6 +181,7 @@ impl<'a> Planner<'a> {
             Op::MaxPool(window) => self.max_pool(window, x[0], shape),
             Op::MaxPoolGradient(window) => self.max_pool_gradient(window, x),
             &Op::Gather { ignored } => self.gather(x[0], x[1], ignored, shape),
+            Op::Bags => self.bags([x[0], x[1], x[2]], shape),
             &Op::ScatterAdd { ignored } => self.scatter_add(x[0], x[1], ignored, shape),
             Op::Alignments => return self.alignments(x),
             Op::Scan(scan) => return self.scan(scan, x, &node.outputs),

@@ -23,7 +23,7 @@ pub struct Reduce {
     pub block_rows: usize,
 }
 
-/// Tables of `[groups, rows, width]`, with `count` ids for each.
+/// Tables of `[groups, rows, width]`, with `count` ids for each, or for each bag.
 pub struct Lookup {
     pub rows: usize,
     pub width: usize,
@@ -118,6 +118,16 @@ impl Planner<'_> {
     ) -> View {
         let lookup = Lookup { rows: tables.shape[1], width: shape[2], count: shape[1], ignored };
         self.lookup(Work::Gather(lookup), [tables, ids], shape, 1)
+    }
+
+    pub fn bags(&mut self, [table, ids, weights]: [&View; 3], shape: &[usize]) -> View {
+        let (bags, out) = (shape[0], self.temporary(shape, &row_major(2)));
+        let work =
+            Lookup { rows: table.shape[1], width: shape[1], count: ids.shape[1], ignored: None };
+        let reads = vec![self.by_rows(table, 1), self.by_rows(ids, bags), self.by_rows(weights, 1)];
+        let writes = vec![self.by_rows(&out, bags)];
+        self.step(Work::Bags(work), reads, writes, Grid::of_rows(bags, 2 * bags * weights.len()));
+        out
     }
 
     pub fn scatter_add(

@@ -285,6 +285,13 @@ impl Interpreter<'_> {
             Op::Gather { .. } => {
                 y = each(&|i| x[0][at(shapes[0], &[i[0], x[1][at(shapes[1], &i)] as usize, i[2]])])
             }
+            Op::Bags => {
+                let term = |i: &[usize], place: usize| {
+                    let id = x[1][at(shapes[1], &[i[0], place])] as usize;
+                    x[0][at(shapes[0], &[0, id, i[1]])] * x[2][at(shapes[2], &[place, i[1]])]
+                };
+                y = each(&|i| (0..shapes[1][1]).map(|place| term(&i, place)).sum())
+            }
             Op::ScatterAdd { ignored } => {
                 for (i, value) in indices(shapes[0]).zip(x[0]) {
                     let row = x[1][at(shapes[1], &i)] as usize;

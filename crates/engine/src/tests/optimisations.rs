@@ -73,6 +73,25 @@ fn a_lone_samples_weight_gradient_is_never_whole_in_memory() {
 }
 
 #[test]
+fn summed_embeddings_are_not_stored_and_their_ids_are_still_checked() {
+    let b = Builder::new("bags");
+    let (rows, _) = b.input("ids", DType::I64, shape![2, 2]).embed("table", [5, 3], None);
+    b.entry(INFER, &[("y", rows.sum(&[1]))]);
+    let specimen = Specimen { model: b.finish().unwrap(), dims: Dims::new() };
+    for (options, gathers) in [(usual(), false), (without("fuse"), true)] {
+        let steps = step(&specimen, INFER, &options).body.steps;
+        assert_eq!(steps.iter().any(|step| matches!(step.work, Work::Gather(_))), gathers);
+    }
+    let mut engine = engine(&specimen.model, usual());
+    let compiled = engine.compile(&request(INFER, &specimen.dims, Purpose::Step)).unwrap();
+    for id in [-1, 5] {
+        let batch = Tensors::from([("ids".to_owned(), Tensor::i64([2, 2], vec![0, 4, id, 1]))]);
+        let error = engine.run(compiled, &[&batch]).unwrap_err().to_string();
+        assert!(error.contains(&format!("of {id} is outside the 5 rows")), "{error}");
+    }
+}
+
+#[test]
 fn independent_kernels_share_a_wave_only_on_persistent_threads() {
     let [persistent, apart] =
         [usual(), without("persistent")].map(|options| step(&cnn(), TRAIN, &options).body);

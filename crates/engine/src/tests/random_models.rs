@@ -119,6 +119,22 @@ fn recurrent_layers_of_any_shape() {
     });
 }
 
+#[test]
+fn sums_of_embeddings_of_any_shape() {
+    check(12, |b, rng| {
+        let (count, width) = (size(rng, 9), size(rng, 40));
+        let ids = b.input("ids", DType::I64, shape![BATCH, LENGTH, count]);
+        let (rows, _) = ids.embed("embedding", [4 + size(rng, 90), width], None);
+        let shapes = [vec![count, width], vec![count, 1], vec![width], vec![]];
+        match &shapes[rng.random_range(0..4)][..] {
+            [] => rows.sum(&[2]),
+            shape => {
+                (b.parameter("weights", shape, Init::Normal { deviation: 1.0 }) * rows).sum(&[2])
+            }
+        }
+    });
+}
+
 /// Views, broadcasts and reductions in any order, with values used more than once: where layouts,
 /// fusion and the reuse of memory can go wrong.
 #[test]
