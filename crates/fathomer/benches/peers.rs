@@ -4,7 +4,8 @@
 //! `cargo bench -p fathomer --bench peers -- [--results DIR] [--mode MODE] [--screen] [WHAT…]`
 //!
 //! It needs `torch`, `jax`, `onnxruntime` and `openvino`, and takes over an hour. Screenings are kept
-//! in DIR, so that it can be stopped, and repeated after a change to the engine. `--screen` does no more.
+//! in DIR, so that it can be stopped and repeated; `--screen` does no more. Delete them after changing
+//! the machine or a peer, and the tuner's cache after changing a kernel.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ const LONGEST_STEP_SECONDS: f64 = 2.0;
 const EAGER: &str = "torch";
 const TRAINERS: [&str; 4] = [EAGER, "torch:layout=channels_first", "torch:compile=on", "jax"];
 const RUNTIMES: [&str; 2] = ["onnxruntime", "openvino"];
+const TURNS: usize = 3;
 const TURN: Time = Time { min_seconds: 0.15, min_steps: 1, max_steps: 10_000 };
 
 #[derive(Serialize, Deserialize)]
@@ -92,24 +94,27 @@ fn screen(workload: &'static Workload, mode: Mode) -> Result<Screening> {
     let (case, eager) = loop {
         let case = subject.case(&task, None)?;
         let mut eager = warm(&case, EAGER)?;
-        if task.batch == 1 || turn(&mut eager)?.0 < LONGEST_STEP_SECONDS {
+        let excess = turn(&mut eager)?.0 / LONGEST_STEP_SECONDS;
+        if task.batch == 1 || excess < 1.0 {
             break (case, eager);
         }
-        task.batch /= 2;
+        // Half the batch takes half the time at best, so no fewer halvings would do.
+        task.batch = (task.batch >> (excess.log2() as u32).max(1)).max(1);
     };
     let mut workers = vec![(EAGER, eager, Vec::new())];
     for &name in TRAINERS[1..].iter().chain(RUNTIMES.iter().filter(|_| mode == Mode::Infer)) {
         workers.push((name, warm(&case, name)?, Vec::new()));
     }
-    // There and back, so that a steady change of the machine's speed favours nobody.
-    for at in (0..workers.len()).chain((0..workers.len()).rev()) {
+    // Each is judged by its best turn, so that a slow spell of the machine hides no peer.
+    let there_and_back = (0..workers.len()).chain((0..workers.len()).rev());
+    for at in there_and_back.cycle().take(TURNS * workers.len()) {
         let (_, worker, turns) = &mut workers[at];
         turns.push(turn(worker)?);
     }
     let mut peers = Vec::from_iter(workers.iter().map(|(name, _, turns)| Peer {
         name: name.to_string(),
-        step_seconds: turns[0].0.min(turns[1].0),
-        peak_memory_bytes: turns[1].1,
+        step_seconds: turns.iter().map(|turn| turn.0).fold(f64::MAX, f64::min),
+        peak_memory_bytes: turns[TURNS - 1].1,
     }));
     peers.sort_by(|a, b| a.step_seconds.total_cmp(&b.step_seconds));
     Ok(Screening { batch: task.batch, peers })
