@@ -154,6 +154,11 @@ fn latest<'a>(runs: &[&'a Record]) -> &'a Record {
     runs[runs.len() - 1]
 }
 
+/// A tuner's choices vary from run to run, and that is a part of the noise between repeats.
+fn given_settings(record: &Record) -> impl Iterator<Item = (&String, &String)> {
+    record.settings.iter().filter(|(name, _)| *name != "tactics")
+}
+
 /// An earlier run counts only if it is a repeat of the latest.
 fn series(records: &[Record]) -> Vec<Runs<'_>> {
     let mut all = BTreeMap::<_, Runs>::new();
@@ -169,16 +174,16 @@ fn series(records: &[Record]) -> Vec<Runs<'_>> {
         runs.dedup_by(|a, b| are_paired(a, b));
         let last = latest(runs);
         runs.retain(|it| {
-            (it.status, &it.versions, &it.settings, &it.model, &it.data, &it.source, machine_of(it))
+            (it.status, &it.versions, &it.model, &it.data, &it.source, machine_of(it))
                 == (
                     last.status,
                     &last.versions,
-                    &last.settings,
                     &last.model,
                     &last.data,
                     &last.source,
                     machine_of(last),
                 )
+                && given_settings(it).eq(given_settings(last))
         });
     }
     all.into_values().collect()

@@ -159,6 +159,23 @@ fn a_folders_only_model_is_matched_whatever_its_path() {
 }
 
 #[test]
+fn repeats_are_pooled_though_the_tuner_chose_differently() {
+    let mut simulator = Simulator::new(0.001);
+    let mut repeats = |times: [f64; 5]| {
+        Vec::from_iter(times.map(|ms| {
+            let mut record = simulator.run(&[("a", 1, ms)]).remove(0);
+            record.settings.insert("tactics".to_owned(), ms.to_string());
+            record
+        }))
+    };
+    // The last repeats alone would be a regression of a fifth.
+    let before = repeats([1.2, 1.15, 1.1, 1.05, 1.0]);
+    let after = repeats([1.0, 1.05, 1.1, 1.15, 1.2]);
+    assert!(!Gate::between(&before, &after, 0.05).has_failed());
+    assert!(Gate::between(&before[4..], &after[4..], 0.05).has_failed());
+}
+
+#[test]
 fn a_slower_machine_is_no_regression() {
     let mut simulator = Simulator::new(0.01);
     let before = simulator.run(&[("a", 1, 1.0), ("b", 1, 1.0), ("c", 1, 1.0), ("gone", 1, 1.0)]);
