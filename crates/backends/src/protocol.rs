@@ -352,6 +352,9 @@ pub struct Called {
     pub seconds: f64,
     #[serde(default)]
     pub loss: Option<Number>,
+    /// Spent apart from `seconds`, on choices that later runs will find cached.
+    #[serde(default)]
+    pub tuning_seconds: f64,
 }
 
 /// A float that may be non-finite, which JSON spells `"nan"`, `"inf"` or `"-inf"`.

@@ -4,7 +4,7 @@ use fathomer_model::Model;
 
 use crate::graph::{Graph, Program};
 use crate::lower::lower;
-use crate::passes::segment::Filed;
+use crate::passes::segment::Streamed;
 use crate::passes::{bags, fold, fuse, prune, recompute, reorder, segment, simplify};
 use crate::plan::{Plan, StateLayout, Tactics, Target, plan};
 use crate::{Budget, EngineError, Options, Passes, Purpose, Request};
@@ -39,18 +39,18 @@ impl Compiler<'_> {
         if economy.is_lean { Passes { fold: false, prepack: false, ..all } } else { all }
     }
 
-    /// `seen` gets the name of each pass that runs, and its graph.
+    /// `seen` gets the name of each pass that runs, and its result.
     pub fn optimise(
         &self,
         lowered: &Program,
         economy: Economy,
-        mut seen: impl FnMut(&str, &Graph),
+        mut seen: impl FnMut(&str, &Program),
     ) -> Program {
         let (passes, mut program) = (self.passes(economy), lowered.clone());
         let mut apply = |name: &str, pass: &dyn Fn(&Program) -> Program| {
             program = pass(&program);
             program.graph = prune::prune(&program.graph);
-            seen(name, &program.graph);
+            seen(name, &program);
         };
         let with = |graph: Graph, like: &Program| Program { graph, sinks: like.sinks.clone() };
         apply("lower", &Program::clone);
@@ -74,7 +74,7 @@ impl Compiler<'_> {
                 self.layout.states.iter().map(|state| state.range.len()).max().unwrap_or(0);
             let segment_len =
                 MOST_SEGMENT_LEN.min(room / SEGMENTS_IN_BUDGET).max(largest / MOST_SEGMENTS);
-            apply("segment", &|it| segment::segment(it, Filed { states, segment_len }));
+            apply("segment", &|it| segment::segment(it, Streamed { states, segment_len }));
         }
         if passes.reorder {
             apply("reorder", &|it| with(reorder::reorder(&it.graph), it));
@@ -101,10 +101,15 @@ impl Compiler<'_> {
 
     /// Tuned tactics may need more scratch than the budget has.
     fn settle(&self, request: &Request, lowered: &Program) -> Result<(Plan, Economy), EngineError> {
-        self.fit(request, lowered).or_else(|error| match self.tactics.is_empty() {
-            true => Err(error),
-            false => Compiler { tactics: &Tactics::new(), ..*self }.fit(request, lowered),
-        })
+        match self.fit(request, lowered) {
+            Err(_) if !self.tactics.is_empty() => {
+                let untuned = Compiler { tactics: &Tactics::new(), ..*self };
+                let (mut plan, economy) = untuned.fit(request, lowered)?;
+                plan.passes.tune = false;
+                Ok((plan, economy))
+            }
+            outcome => outcome,
+        }
     }
 
     /// The plan that gives up least. One for a check returns every gradient at once, so it is as
@@ -157,8 +162,8 @@ impl Compiler<'_> {
     pub fn dump(&self, request: &Request) -> Result<Vec<(String, String)>, EngineError> {
         let (lowered, mut texts) = (lower(self.model, request)?, Vec::new());
         let (plan, economy) = self.settle(request, &lowered)?;
-        self.optimise(&lowered, economy, |name, graph| {
-            texts.push((name.to_owned(), graph.text(self.model)))
+        self.optimise(&lowered, economy, |name, passed| {
+            texts.push((name.to_owned(), passed.graph.text(self.model)))
         });
         texts.push(("plan".to_owned(), plan.text(self.model)));
         Ok(texts)

@@ -29,9 +29,9 @@ pub struct Engine {
     prepared: Option<Compiled>,
     learning_rates: BTreeMap<String, f64>,
     calls: u64,
+    tuning_time: Duration,
     /// What later plans follow. Tuning adds to it.
     pub tactics: Tactics,
-    pub tuning_time: Duration,
 }
 
 /// One of an engine's plans.
@@ -147,7 +147,8 @@ impl Engine {
         self.plans.iter().position(|(known, _)| known == request).map(Compiled)
     }
 
-    /// Adds the best tactics for what a request needs and has none for. Says whether there was any.
+    /// Adds the best tactics for what a request needs and has none for. Says whether there was any;
+    /// if not, the request is now compiled.
     pub fn tune(&mut self, request: &Request) -> Result<bool, EngineError> {
         let (plan, known, clock) =
             (self.compiler().plan(request)?, self.tactics.len(), Instant::now());
@@ -169,16 +170,28 @@ impl Engine {
             }
         }
         let has_tuned = self.tactics.len() > known;
-        self.tuning_time += if has_tuned { clock.elapsed() } else { Duration::ZERO };
+        if has_tuned {
+            self.tuning_time += clock.elapsed();
+        } else if self.compiled(request).is_none() {
+            self.keep(request, plan)?;
+        }
         Ok(has_tuned)
+    }
+
+    /// Since the engine was made.
+    pub fn tuning_time(&self) -> Duration {
+        self.tuning_time
     }
 
     /// A request that was compiled before gives the same plan.
     pub fn compile(&mut self, request: &Request) -> Result<Compiled, EngineError> {
-        if let Some(known) = self.compiled(request) {
-            return Ok(known);
+        match self.compiled(request) {
+            Some(known) => Ok(known),
+            None => self.keep(request, self.compiler().plan(request)?),
         }
-        let plan = self.compiler().plan(request)?;
+    }
+
+    fn keep(&mut self, request: &Request, plan: Plan) -> Result<Compiled, EngineError> {
         if plan.len(self.options.threads) > self.arena.len() {
             (self.arena, self.last_run, self.prepared) = (Arena::default(), None, None);
             self.arena = Arena::new(plan.len(self.options.threads))?;

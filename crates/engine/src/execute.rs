@@ -52,11 +52,14 @@ pub fn execute(
             Loop::indices(*within).flat_map(|index| waves.clone().map(move |wave| (wave, index)))
         })
     };
+    // The copier may be at work in the arena, even if no other thread is.
+    let abort = pool::AbortOnPanic;
     if target.passes.persistent {
         crew::work_through(&call, pool, waves);
     } else {
         waves().for_each(|wave| crew::work_through(&call, pool, || [wave].into_iter()));
     }
+    std::mem::forget(abort);
     call.fault.into_inner().map_or(Ok(()), Err)
 }
 

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use fathomer_kernels::FlushDenormals;
 
-use crate::EngineError;
 use crate::execute::{Arena, Lent, Memory, Pool, execute};
 use crate::plan::{Plan, Problem, Tactic, Target};
+use crate::{EngineError, Passes};
 
 /// Below this, the clock would tell little and the choice gain little.
 const LEAST_MULTIPLY_ADDS: usize = 500_000;
@@ -25,6 +25,9 @@ impl Problem {
 }
 
 pub fn tune(problem: &Problem, target: &Target, pool: &mut Pool) -> Result<Tactic, EngineError> {
+    // Contenders share the choices, which must not depend on whose switches came first.
+    let passes = Passes { chain: true, persistent: true, ..target.passes };
+    let target = &Target { passes, ..*target };
     let plans =
         Vec::from_iter(problem.candidates.iter().map(|&tactic| problem.plan(target, tactic)));
     let mut arena =

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use fathomer_backends::protocol::{CALL_REQUESTS, Call};
+use fathomer_backends::protocol::{CALL_REQUESTS, Call, Called};
 use fathomer_backends::{Contender, Fault, FaultKind, Worker};
 use fathomer_model::{DType, Model, TRAIN};
 use fathomer_results::Mode;
@@ -17,6 +18,8 @@ use crate::{Case, CaseError};
 pub struct Caller<'a> {
     pub backend: &'a str,
     pub prefetches: bool,
+    /// Of all calls so far.
+    tuning: Duration,
     worker: Worker,
     folder: TempDir,
 }
@@ -39,7 +42,13 @@ impl<'a> Caller<'a> {
             return Err(worker.fault(FaultKind::Unsupported, reason).into());
         }
         let folder = tempfile::tempdir_in(case.scratch()).map_err(CaseError::files)?;
-        Ok(Self { backend: contender.typed(), prefetches: contender.prefetches(), worker, folder })
+        Ok(Self {
+            backend: contender.typed(),
+            prefetches: contender.prefetches(),
+            tuning: Duration::ZERO,
+            worker,
+            folder,
+        })
     }
 
     /// For further files, and removed with the worker.
@@ -65,7 +74,7 @@ impl<'a> Caller<'a> {
         has_outputs: bool,
     ) -> Result<(f64, Tensors), Halt> {
         let (inputs, out) = (self.write(inputs)?, has_outputs.then(|| self.answer_file()));
-        let called = self.worker.call(Call {
+        let called = self.ask(Call {
             entry: entry.to_owned(),
             inputs,
             step,
@@ -73,6 +82,19 @@ impl<'a> Caller<'a> {
             out,
         })?;
         Ok((called.seconds, if has_outputs { self.read()? } else { Tensors::new() }))
+    }
+
+    fn ask(&mut self, call: Call) -> Result<Called, Fault> {
+        let clock = Instant::now();
+        let called = self.worker.call(call)?;
+        let claimed = Duration::try_from_secs_f64(called.tuning_seconds).unwrap_or_default();
+        self.tuning += claimed.min(clock.elapsed());
+        Ok(called)
+    }
+
+    /// The time on a clock that stands still while the worker tunes, as only a first run would.
+    pub fn now(&self) -> Instant {
+        Instant::now() - self.tuning
     }
 
     pub fn write(&self, tensors: &Tensors) -> Result<PathBuf, CaseError> {
@@ -112,7 +134,7 @@ impl<'a> Session<'a> {
         learning_rates: BTreeMap<String, f64>,
     ) -> Result<f64, Halt> {
         let call = Call { entry: TRAIN.to_owned(), inputs, step, learning_rates, out: None };
-        let called = self.caller.worker.call(call).map_err(|fault| Fault {
+        let called = self.caller.ask(call).map_err(|fault| Fault {
             message: format!("{}, at step {}", fault.message, step + 1),
             ..fault
         })?;

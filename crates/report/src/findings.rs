@@ -140,7 +140,7 @@ fn own_figures(entry: &Entry) -> impl Iterator<Item = String> {
     });
     let copying = figure("copied_bytes_per_step").zip(figure("hidden_copy_share")).map(|(bytes, hidden)| {
         let (bytes, hidden) = (units::bytes(bytes as u64), 100.0 * hidden);
-        format!("it copies {bytes} to or from a file in a step, {hidden:.0}% of that time while computing")
+        format!("it copies {bytes} to or from a file in a step, on its threads' cores; they waited for {:.0}% of that", 100.0 - hidden)
     });
     tuning.into_iter().chain(copying)
 }

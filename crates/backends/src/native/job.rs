@@ -13,7 +13,8 @@ use super::settings::Settings;
 use super::timeline::Timeline;
 use crate::channel::{cpu_seconds, peak_memory_bytes};
 use crate::protocol::{
-    self, Call, Called, Draw, Inspect, ModelJob, Number, Profile, Reply, Steps, Time, Timed, Update,
+    self, Call, Called, Draw, Inspect, ModelJob, Number, Profile, Reply, Setup, Steps, Time, Timed,
+    Update,
 };
 
 pub struct Loaded {
@@ -54,8 +55,11 @@ fn load_weights(engine: &mut Engine, path: &Path) -> Outcome<()> {
     }
 }
 
-fn dump(engine: &Engine, request: &Request, folder: &Path) -> Outcome<()> {
-    let task = format!("{}-{}", engine.model().name, request.entry);
+/// Named so that the tasks and contenders of a sweep can share a folder.
+fn dump(engine: &Engine, request: &Request, setup: &Setup, folder: &Path) -> Outcome<()> {
+    let sizes = String::from_iter(request.dims.iter().map(|(name, size)| format!("-{name}{size}")));
+    let contender = digest(&format!("{:?}", (&setup.options, setup.threads)));
+    let task = format!("{}-{}{sizes}-{contender}", engine.model().name, request.entry);
     let task = task.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
     for (number, (pass, text)) in engine.dump(request)?.into_iter().enumerate() {
         let path = folder.join(format!("{task}-{number}-{pass}.txt"));
@@ -80,7 +84,7 @@ impl Loaded {
         }
         let setup_seconds = started.elapsed().as_secs_f64();
         if let Some(folder) = &settings.dump {
-            dump(&engine, &request(&job, Purpose::Step, false), folder)?;
+            dump(&engine, &request(&job, Purpose::Step, false), &job.setup, folder)?;
         }
         let batches =
             job.setup.batches.iter().map(|path| load(path)).collect::<Result<Vec<_>, _>>()?;
@@ -94,11 +98,11 @@ impl Loaded {
         let mut settings = self.settings.in_force(self.engine.passes_of(self.step));
         // The harness holds every worker to the settings that were checked.
         let tactics = self.engine.tactics_of(self.step);
-        settings.extend(
-            (!tactics.is_empty()).then(|| ("tactics".to_owned(), digest(&format!("{tactics:?}")))),
-        );
+        if !tactics.is_empty() {
+            settings.insert("tactics".to_owned(), digest(&serde_json::json!(tactics).to_string()));
+        }
         let figures = [
-            ("tuning_s".to_owned(), self.engine.tuning_time.as_secs_f64()),
+            ("tuning_s".to_owned(), self.engine.tuning_time().as_secs_f64()),
             ("planned_bytes".to_owned(), self.engine.bytes(self.step) as f64),
         ];
         Reply::Loaded(protocol::Loaded {
@@ -201,7 +205,9 @@ impl Loaded {
         let dims = model.dims_of(model.entry(&call.entry)?, &inputs)?;
         let (entry, purpose) = (call.entry.clone(), Purpose::Step);
         let request = Request { entry, dims, purpose, supplied_draws: false };
+        let tuned_before = self.engine.tuning_time();
         let plan = compile(&mut self.engine, &self.settings, &request)?;
+        let tuning_seconds = (self.engine.tuning_time() - tuned_before).as_secs_f64();
         for (group, &rate) in &call.learning_rates {
             self.engine.set_learning_rate(group, rate)?;
         }
@@ -213,7 +219,7 @@ impl Loaded {
         if let Some(out) = &call.out {
             save(out, &outputs)?;
         }
-        Ok(Reply::Called(Called { seconds, loss: loss(&outputs) }))
+        Ok(Reply::Called(Called { seconds, loss: loss(&outputs), tuning_seconds }))
     }
 
     pub fn save(&self, out: &Path) -> Outcome<Reply> {

@@ -95,6 +95,9 @@ impl PlanFile {
         tactics.extend(self.read()?);
         let usual = std::fs::metadata(&self.path)
             .map_or(Permissions::from_mode(0o666), |it| it.permissions());
+        if usual.readonly() {
+            return Err("it is read-only, and lacks choices that this task needs".into());
+        }
         let mut draft = tempfile::Builder::new().permissions(usual).tempfile_in(self.folder())?;
         draft.write_all(&serde_json::to_vec_pretty(&Stored {
             format: FORMAT,
@@ -109,18 +112,26 @@ impl PlanFile {
         let path = self.path.display();
         engine.tactics =
             self.read().map_err(|why| format!("cannot read the plan {path}: {why}"))?;
-        let named = |error| match error {
-            EngineError::WrongMethod(_) => format!("cannot follow the plan {path}: {error}"),
-            _ => error.to_string(),
-        };
+        let unwritable =
+            |why| format!("cannot write the plan {path}: {why}; name another with `plan`");
         // Under a budget, new choices can lead to a plan with other problems.
-        while engine.tune(request).map_err(named)? {
-            let added = self.add(std::mem::take(&mut engine.tactics));
-            engine.tactics = added.map_err(|why| {
-                format!("cannot write the plan {path}: {why}; name another with `plan`")
-            })?;
+        loop {
+            match engine.tune(request) {
+                Ok(false) => return Ok(engine.compile(request)?),
+                Ok(true) => {
+                    engine.tactics =
+                        self.add(std::mem::take(&mut engine.tactics)).map_err(unwritable)?;
+                }
+                Err(error @ EngineError::WrongMethod(_)) if self.is_pinned => {
+                    return Err(format!("cannot follow the plan {path}: {error}").into());
+                }
+                Err(EngineError::WrongMethod(_)) => {
+                    std::fs::write(&self.path, "").map_err(|why| unwritable(why.into()))?;
+                    engine.tactics.clear();
+                }
+                Err(error) => return Err(error.into()),
+            }
         }
-        Ok(engine.compile(request)?)
     }
 }
 

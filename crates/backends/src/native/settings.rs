@@ -34,6 +34,9 @@ impl Settings {
         let conv =
             ALGORITHMS.iter().find(|it| options.get("conv").is_some_and(|name| name == it.0));
         let conv = conv.map(|&(_, method)| method);
+        if conv == Some(Method::Winograd) && !switch("winograd", true) {
+            return Err("`conv=winograd` contradicts `winograd=off`; leave one out".to_owned());
+        }
         passes.winograd |= conv == Some(Method::Winograd);
         let handicap = options.get("handicap").map_or(Ok(0.0), |percent| percent.parse());
         let handicap = handicap.map_err(|error| format!("handicap: {error}"))?;

@@ -132,7 +132,7 @@ pub fn wait(may_sleep: bool, ready: impl Fn() -> bool) {
 }
 
 /// A panic in a task would leave the other threads waiting for ever, or using freed memory.
-struct AbortOnPanic;
+pub(super) struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {
     fn drop(&mut self) {

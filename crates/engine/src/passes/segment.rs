@@ -12,7 +12,7 @@ use crate::graph::{Builder, Graph, Node, Op, Origin, Phase, Program, Sink, Value
 
 /// Which state is in the slower tier, and the elements of a segment.
 #[derive(Clone, Copy)]
-pub struct Filed<'a> {
+pub struct Streamed<'a> {
     pub states: &'a [bool],
     pub segment_len: usize,
 }
@@ -26,7 +26,7 @@ struct Cut {
 
 struct Segmenter<'a> {
     graph: &'a Graph,
-    filed: Filed<'a>,
+    filed: Streamed<'a>,
     b: Builder,
     /// By node. One that has a cut is built only when it is wanted, and in segments if it can be.
     cuts: Vec<Option<Cut>>,
@@ -34,7 +34,7 @@ struct Segmenter<'a> {
     made: HashMap<(Value, Option<usize>, Option<Phase>), Value>,
 }
 
-pub fn segment(Program { graph, sinks }: &Program, filed: Filed<'_>) -> Program {
+pub fn segment(Program { graph, sinks }: &Program, filed: Streamed<'_>) -> Program {
     let mut all =
         Segmenter { graph, filed, b: Builder::default(), cuts: Vec::new(), made: HashMap::new() };
     for (id, node) in graph.nodes.iter().enumerate() {

@@ -24,7 +24,7 @@ pub fn assert_matches_in_the_least_memory(
         &specimen.model,
         &request,
         &batches,
-        &[within(state), within(2 * state + 8)],
+        &[within(state), within(2 * state + 8), Options { threads: 3, ..within(state) }],
     );
 }
 

@@ -51,6 +51,8 @@ fn what_was_computed_once_follows_the_weights() {
     assert_ne!(output(&mut engine), first);
     engine.load(&specimen.model.initial_weights(SEED)).unwrap();
     assert_eq!(output(&mut engine), first);
+    engine.restore(&specimen.model.initial_weights(SEED + 1)).unwrap();
+    assert_ne!(output(&mut engine), first);
 }
 
 #[test]
@@ -151,7 +153,7 @@ fn tuned_tactics_give_the_same_bits_again_without_tuning() {
         engine.tune(&request(TRAIN, &specimen.dims, Purpose::Step)).unwrap();
         let compiled = engine.compile(&request(TRAIN, &specimen.dims, Purpose::Step)).unwrap();
         batches(&specimen, 3).iter().for_each(|batch| engine.run(compiled, &[batch]).unwrap());
-        (engine.weights().unwrap(), engine.tactics_of(compiled), engine.tuning_time)
+        (engine.weights().unwrap(), engine.tactics_of(compiled), engine.tuning_time())
     };
     let (weights, tactics, time) = course(Tactics::new());
     assert!(tactics.len() == 3 && !time.is_zero(), "{tactics:?}");

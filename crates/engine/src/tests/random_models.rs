@@ -28,7 +28,12 @@ fn check(seeds: u64, build: impl for<'b> Fn(&'b Builder, &mut ChaCha8Rng) -> Var
         let inspect = request(TRAIN, &specimen.dims, Purpose::Inspect { layers: false });
         assert_matches_interpreter(model, &inspect, &batches[..1], &every_way()[..2]);
         let step = request(TRAIN, &specimen.dims, Purpose::Step);
-        assert_matches_interpreter(model, &step, &batches, &every_way());
+        let mut alone = Passes::NONE;
+        let mut switches = alone.switches();
+        let chosen = rng.random_range(0..switches.len());
+        *switches[chosen].1 = true;
+        let ways = [every_way(), vec![options(Isa::best(), 2, alone)]].concat();
+        assert_matches_interpreter(model, &step, &batches, &ways);
 
         let infer = request(INFER, &specimen.dims, Purpose::Step);
         assert_matches_interpreter(model, &infer, &batches[..1], &every_way()[..2]);
@@ -45,12 +50,24 @@ fn assert_each_pass_keeps_the_results(model: &Model, request: &Request, batch: &
     let expected = before.call(&lowered, batch);
     for (options, kept) in [(usual(), None), (budget, Some(0))] {
         let economy = Economy { is_lean: kept.is_some(), kept };
-        let passed = compiling(model, &options, |it| it.optimise(&lowered, economy, |_, _| {}));
-        let mut after = Reference::new(model);
-        let found = after.call(&passed, batch);
-        let pairs =
-            found.values().zip(expected.values()).chain(after.state.iter().zip(&before.state));
-        pairs.for_each(|(found, expected)| assert_close(&model.name, found, expected, 1e-9, 1e-3));
+        let check = |pass: &str, passed: &Program| {
+            let (what, mut after) = (format!("{} {pass}", model.name), Reference::new(model));
+            let found = after.call(passed, batch);
+            let states = after.state.iter().zip(&before.state);
+            for (found, expected) in found.values().zip(expected.values()).chain(states) {
+                assert_close(&what, found, expected, 1e-9, 1e-3);
+            }
+        };
+        // The interpreter is slow, so it sees only the graphs that a pass has changed.
+        let mut last = None;
+        compiling(model, &options, |compiler| {
+            compiler.optimise(&lowered, economy, |pass, passed| {
+                let text = passed.graph.text(model);
+                if last.replace(text.clone()).is_some_and(|last| last != text) {
+                    check(pass, passed);
+                }
+            })
+        });
     }
 }
 

@@ -11,6 +11,12 @@ fn tuning_happens_once_and_a_pinned_plan_travels() {
     let [first, again] = [0; 2].map(|_| here.record(&format!("{TASK} --on native")));
     assert!(tuned(&first) && !tuned(&again));
     assert_eq!(first["settings"], again["settings"]);
+    for cache in std::fs::read_dir(here.path(".cache/fathomer/tuning")).unwrap() {
+        let path = cache.unwrap().path();
+        let text = std::fs::read_to_string(&path).unwrap();
+        std::fs::write(path, text.replace(": \"tiles\"", ": \"winograd\"")).unwrap();
+    }
+    assert!(tuned(&here.record(&format!("{TASK} --on native"))));
 
     let pinned = format!("{TASK} --on native:plan=plan.json");
     let made = here.record(&pinned);
@@ -18,6 +24,13 @@ fn tuning_happens_once_and_a_pinned_plan_travels() {
     let followed = there.record(&pinned);
     assert!(tuned(&made) && !tuned(&followed) && made["settings"]["tactics"].is_string());
     assert_eq!(made["settings"], followed["settings"]);
+
+    let mut frozen = std::fs::metadata(there.path("plan.json")).unwrap().permissions();
+    frozen.set_readonly(true);
+    there.write("frozen.json", "");
+    std::fs::set_permissions(there.path("frozen.json"), frozen).unwrap();
+    let refused = there.run(&format!("{TASK} --on native:plan=frozen.json")).exiting(1);
+    assert!(refused.stdout.contains("read-only"), "{}", refused.stdout);
 
     there.write("plan.json", "notes");
     let refused = there.run(&pinned).exiting(1);

@@ -20,9 +20,10 @@ fn main() {
     if let Some((_, behaviour)) = program.rsplit_once("/fathomer-backend-") {
         return mock::serve(behaviour);
     }
-    let tests: [(&str, fn()); 10] = [
+    let tests: [(&str, fn()); 11] = [
         ("each_fault_is_one_record_and_the_sweep_goes_on", each_fault_is_one_record),
         ("a_backend_that_only_times_is_not_trained", a_backend_that_only_times_is_not_trained),
+        ("tuning_is_on_neither_training_clock", tuning_is_on_neither_training_clock),
         ("without_a_profiler_layers_are_timed_alone", without_a_profiler_layers_are_timed_alone),
         ("a_servers_percentiles_are_those_of_queueing_theory", queueing::percentiles),
         ("the_server_finds_the_rate_that_queueing_theory_does", queueing::search),
@@ -218,6 +219,18 @@ fn interrupt(signal: &str) {
     let records = sandbox.records();
     assert_eq!(records.len(), 2);
     assert!(records.iter().all(|record| record.status == Status::Ok && record.step_ms.is_some()));
+}
+
+fn tuning_is_on_neither_training_clock() {
+    let sandbox = Sandbox::new();
+    let words =
+        ["train", "fc", "--set", "width=4", "--set", "input=4", "--samples", "4", "--limit", "2"];
+    assert!(sandbox.command(&words, &["tuning"]).output().unwrap().status.success());
+    let training = sandbox.records().remove(0).training.unwrap();
+    assert_eq!(training.steps, 2);
+    for seconds in [training.seconds, training.elapsed_seconds.unwrap()] {
+        assert!(seconds > 0.0 && seconds < mock::TUNING.as_secs_f64(), "{seconds}");
+    }
 }
 
 fn a_backend_that_only_times_is_not_trained() {

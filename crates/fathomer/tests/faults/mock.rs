@@ -8,7 +8,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fathomer_backends::channel::{Channel, cpu_seconds};
-use fathomer_backends::protocol::{Called, Hello, Job, Number, Reply, Request, Time, Timed};
+use fathomer_backends::protocol::{
+    CALL_REQUESTS, Called, Hello, Job, Number, Reply, Request, Time, Timed,
+};
 use fathomer_backends::{Backends, Fault, Host, Limits, Worker};
 
 /// The folder where mocks leave notes for the test.
@@ -16,6 +18,9 @@ pub const NOTES: &str = "MOCK_NOTES";
 
 /// What `steady` says that each call took.
 pub const SERVICE_MS: f64 = 0.2;
+
+/// What `tuning` spends, and declares, in its first call.
+pub const TUNING: Duration = Duration::from_secs(5);
 
 const HANG: &str = "trap '' TERM HUP INT; exec sleep 600";
 
@@ -28,7 +33,11 @@ pub fn serve(behaviour: &str) {
     let host = Host { fathomer: env!("CARGO_BIN_EXE_fathomer").into(), ..Host::default() };
     let native = Backends::on(host).resolve("native").unwrap();
     let mut native = Worker::start(&native, Limits { threads: 1, timeout: None }).unwrap();
-    let requests = Vec::from_iter((behaviour == "steady").then(|| "call".to_owned()));
+    let requests = match behaviour {
+        "steady" => vec!["call".to_owned()],
+        "tuning" => CALL_REQUESTS.map(str::to_owned).into(),
+        _ => Vec::new(),
+    };
     channel.send(&Reply::Hello(Hello { requests, ..native.hello().clone() })).unwrap();
 
     let socket = channel.as_fd().try_clone_to_owned().unwrap();
@@ -73,6 +82,14 @@ impl Mock<'_> {
             Request::Call(request) if self.behaviour == "steady" => {
                 Reply::Called(Called { seconds: SERVICE_MS / 1e3, ..native.call(request)? })
             }
+            Request::Call(request) if self.behaviour == "tuning" => {
+                self.requests += 1;
+                let tuning = if self.requests == 1 { TUNING } else { Duration::ZERO };
+                std::thread::sleep(tuning);
+                let tuning_seconds = tuning.as_secs_f64();
+                Reply::Called(Called { tuning_seconds, ..native.call(request)? })
+            }
+            Request::Save { out } => native.save(out).map(|()| Reply::Done)?,
             undeclared => panic!("it was sent {undeclared:?}"),
         })
     }

@@ -92,7 +92,7 @@ impl<'a, 'p> Trainer<'a, 'p> {
     }
 
     pub fn run(&mut self) -> Result<(), Halt> {
-        self.origin = self.training().elapsed_seconds.map(|seconds| (seconds, Instant::now()));
+        self.origin = self.training().elapsed_seconds.map(|seconds| (seconds, self.now()));
         // In a study, a run that was interrupted must get no more time than one that was not.
         let spent = self.training().elapsed_seconds.filter(|_| self.settings.label.is_some());
         let spent =
@@ -122,14 +122,14 @@ impl<'a, 'p> Trainer<'a, 'p> {
         while !self.is_at_target() && self.done() < 1.0 && !(is_late() && feed.is_some()) {
             let before = self.evaluations_due();
             self.energy.skip();
-            let (clock, worked) = (Instant::now(), self.session.worker_seconds);
+            let (clock, worked) = (self.now(), self.session.worker_seconds);
             if feed.is_none() {
                 feed = Some(
                     self.feed(threads, max_time.and_then(|time| began.checked_add(time / 2)))?,
                 );
             }
             let loss = self.step(feed.as_mut().expect("it has been made"))?;
-            self.count(loss, clock.elapsed(), self.session.worker_seconds - worked);
+            self.count(loss, self.now() - clock, self.session.worker_seconds - worked);
             if self.evaluations_due() > before {
                 self.evaluate(threads)?;
             }
@@ -270,14 +270,14 @@ impl<'a, 'p> Trainer<'a, 'p> {
     }
 
     fn evaluate(&mut self, threads: usize) -> Result<(), Halt> {
-        let clock = Instant::now();
+        let clock = self.now();
         let scores = self.score(threads)?;
         self.read_clock();
+        let evaluation_seconds = (self.now() - clock).as_secs_f64();
         let (backend, training) =
             (self.session.caller.backend, &mut self.checkpoint.about.training);
         self.progress.event(Event::Scored { backend, training, goal: self.goal, scores: &scores });
         let &mut Training { samples, seconds, elapsed_seconds, joules, .. } = training;
-        let evaluation_seconds = clock.elapsed().as_secs_f64();
         training.evaluations.push(Evaluation {
             samples,
             epoch: None,
@@ -316,8 +316,12 @@ impl<'a, 'p> Trainer<'a, 'p> {
         judge.finish(session)
     }
 
+    fn now(&self) -> Instant {
+        self.session.caller.now()
+    }
+
     fn read_clock(&mut self) {
-        let now = self.origin.map(|(seconds, then)| seconds + then.elapsed().as_secs_f64());
+        let now = self.origin.map(|(seconds, then)| seconds + (self.now() - then).as_secs_f64());
         self.checkpoint.about.training.elapsed_seconds = now;
     }
 
