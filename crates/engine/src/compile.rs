@@ -47,13 +47,14 @@ impl Compiler<'_> {
         mut seen: impl FnMut(&str, &Program),
     ) -> Program {
         let (passes, mut program) = (self.passes(economy), lowered.clone());
+        prune::prune(&mut program.graph);
+        seen("lower", &program);
         let mut apply = |name: &str, pass: &dyn Fn(&Program) -> Program| {
             program = pass(&program);
-            program.graph = prune::prune(&program.graph);
+            prune::prune(&mut program.graph);
             seen(name, &program);
         };
         let with = |graph: Graph, like: &Program| Program { graph, sinks: like.sinks.clone() };
-        apply("lower", &Program::clone);
         if passes.simplify {
             apply("simplify", &|it| with(simplify::simplify(&it.graph), it));
         }

@@ -275,7 +275,8 @@ impl Node {
     /// A copy for another graph, in which values have other names.
     pub fn renamed(&self, mut rename: impl FnMut(Value) -> Value) -> Self {
         let inputs = self.inputs.iter().map(|&input| rename(input)).collect();
-        Self { inputs, guard: self.guard.map(rename), ..self.clone() }
+        let (op, outputs) = (self.op.clone(), self.outputs.clone());
+        Self { op, inputs, outputs, guard: self.guard.map(rename), origin: self.origin }
     }
 }
 

@@ -12,6 +12,9 @@ use std::ops::Range;
 use crate::matmul::Panels;
 use crate::vector::LINE;
 
+/// The floats of a panel that one pass works on: what stays in the nearest cache.
+const PASS: usize = 96 * 64;
+
 /// How patches lie over an image. Pairs are `[rows, columns]`.
 ///
 /// The image is painted on a canvas of zeros, and patches are taken from that. A convolution puts

@@ -1,35 +1,52 @@
 //! Removes what no result depends on.
 
-use std::collections::{HashMap, HashSet};
-
 use crate::graph::{Graph, Op, Value};
 
-pub fn prune(graph: &Graph) -> Graph {
-    let mut live: HashSet<Value> = graph.results.iter().copied().collect();
-    let outputs =
-        |id: usize| (0..graph.nodes[id].outputs.len()).map(move |index| Value { node: id, index });
-    let mut kept = Vec::new();
+/// In place, as it follows every pass.
+pub fn prune(graph: &mut Graph) {
+    // Where each node's outputs start, in a row of them all.
+    let mut starts = vec![0];
+    for node in &graph.nodes {
+        starts.push(starts[starts.len() - 1] + node.outputs.len());
+    }
+    let place = |value: Value| starts[value.node] + value.index;
+    let outputs = |id: usize| starts[id]..starts[id + 1];
+
+    let mut live = vec![false; starts[graph.nodes.len()]];
+    graph.results.iter().for_each(|&result| live[place(result)] = true);
     for (id, node) in graph.nodes.iter().enumerate().rev() {
-        if outputs(id).any(|output| live.contains(&output)) {
-            live.extend(node.uses());
-            kept.push(id);
+        if live[outputs(id)].contains(&true) {
+            node.uses().for_each(|used| live[place(used)] = true);
         }
     }
 
-    let mut pruned = Graph::default();
-    let mut renamed: HashMap<Value, Value> = HashMap::new();
-    for id in kept.into_iter().rev() {
-        let mut node = graph.nodes[id].renamed(|value| renamed[&value]);
-        let mut outputs: Vec<Value> = outputs(id).collect();
-        if let Op::Scan(scan) = &mut node.op {
-            outputs.retain(|output| output.index < scan.carried || live.contains(output));
-            scan.body.results =
-                outputs.iter().map(|output| scan.body.results[output.index]).collect();
-            scan.body = prune(&scan.body);
-            node.outputs = outputs.iter().map(|&output| graph.type_of(output).clone()).collect();
+    let mut renamed = vec![Value { node: usize::MAX, index: 0 }; live.len()];
+    let (mut ids, mut kept) = (0..graph.nodes.len(), 0);
+    graph.nodes.retain_mut(|node| {
+        let own = outputs(ids.next().expect("each node is visited once"));
+        let live = &mut live[own.clone()];
+        if !live.contains(&true) {
+            return false;
         }
-        renamed.extend(outputs.into_iter().zip(pruned.push(node)));
-    }
-    pruned.results = graph.results.iter().map(|result| renamed[result]).collect();
-    pruned
+        node.inputs.iter_mut().chain(&mut node.guard).for_each(|it| *it = renamed[place(*it)]);
+        if let Op::Scan(scan) = &mut node.op {
+            live[..scan.carried].fill(true);
+            keep(&mut scan.body.results, live);
+            keep(&mut node.outputs, live);
+            prune(&mut scan.body);
+        } else {
+            live.fill(true);
+        }
+        for (index, (old, _)) in own.zip(live).filter(|(_, is_live)| **is_live).enumerate() {
+            renamed[old] = Value { node: kept, index };
+        }
+        kept += 1;
+        true
+    });
+    graph.results.iter_mut().for_each(|result| *result = renamed[place(*result)]);
+}
+
+fn keep<T>(items: &mut Vec<T>, live: &[bool]) {
+    let mut live = live.iter();
+    items.retain(|_| live.next() == Some(&true));
 }

@@ -1,12 +1,9 @@
 //! Matrix products over patches that are read where they lie on the canvas.
 
-use super::{Band, Patches, Share};
+use super::{Band, PASS, Patches, Share};
 use crate::matmul::{Matrix, evenly};
 use crate::tile::{Depth, Left, Panel, multiply_panel};
 use crate::{Isa, MatrixMut};
-
-/// The floats of a panel that one pass works on: what stays in the nearest cache.
-const PASS: usize = 96 * 64;
 
 pub fn scratch(patches: &Patches, band: &Band) -> usize {
     PASS + patches.canvas_len(band)

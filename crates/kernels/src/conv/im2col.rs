@@ -3,15 +3,12 @@
 //! The input's gradient goes the other way: each patch's is added to the pixels under it, so a
 //! stride costs no product with zeros.
 
-use super::{Band, Patches, Share};
+use super::{Band, PASS, Patches, Share};
 use crate::isa::with_simd;
 use crate::matmul::{Blocking, Matrix, Panels, Right, evenly};
 use crate::tile::{Left, Panel, multiply_panel};
 use crate::vector::{LINE, copy};
 use crate::{Isa, MatrixMut};
-
-/// The floats of a panel that one pass works on.
-const PASS: usize = 96 * 64;
 
 /// An odd number of lines, which spreads the rows over the cache's sets.
 fn row_stride(patches: &Patches) -> usize {
