@@ -2,7 +2,7 @@
 
 use fathomer_model::Model;
 
-use crate::graph::{Graph, Program};
+use crate::graph::Program;
 use crate::lower::lower;
 use crate::passes::segment::Streamed;
 use crate::passes::{bags, fold, fuse, prune, recompute, reorder, segment, simplify};
@@ -49,25 +49,28 @@ impl Compiler<'_> {
         let (passes, mut program) = (self.passes(economy), lowered.clone());
         prune::prune(&mut program.graph);
         seen("lower", &program);
-        let mut apply = |name: &str, pass: &dyn Fn(&Program) -> Program| {
-            program = pass(&program);
+        let mut apply = |name: &str, pass: &dyn Fn(Program) -> Program| {
+            program = pass(std::mem::take(&mut program));
             prune::prune(&mut program.graph);
             seen(name, &program);
         };
-        let with = |graph: Graph, like: &Program| Program { graph, sinks: like.sinks.clone() };
         if passes.simplify {
-            apply("simplify", &|it| with(simplify::simplify(&it.graph), it));
+            apply("simplify", &|it| Program { graph: simplify::simplify(it.graph), ..it });
         }
         if passes.fold {
-            apply("fold", &|it| {
-                with(fold::fold(&it.graph, &it.assigned(self.model.state.len())), it)
+            apply("fold", &|it| Program {
+                graph: fold::fold(&it.graph, &it.assigned(self.model.state.len())),
+                ..it
             });
         }
         if passes.fuse {
-            apply("bags", &|it| with(bags::bags(&it.graph), it));
+            apply("bags", &|it| Program { graph: bags::bags(it.graph), ..it });
         }
         if let Some(room) = economy.kept {
-            apply("recompute", &|it| with(recompute::recompute(&it.graph, room), it));
+            apply("recompute", &|it| Program {
+                graph: recompute::recompute(&it.graph, room),
+                ..it
+            });
         }
         if let Some(room) = self.options.room().filter(|_| self.layout.lens[1] > 0) {
             let states = &Vec::from_iter(self.layout.states.iter().map(|state| state.is_filed));
@@ -75,13 +78,13 @@ impl Compiler<'_> {
                 self.layout.states.iter().map(|state| state.range.len()).max().unwrap_or(0);
             let segment_len =
                 MOST_SEGMENT_LEN.min(room / SEGMENTS_IN_BUDGET).max(largest / MOST_SEGMENTS);
-            apply("segment", &|it| segment::segment(it, Streamed { states, segment_len }));
+            apply("segment", &|it| segment::segment(&it, Streamed { states, segment_len }));
         }
         if passes.reorder {
-            apply("reorder", &|it| with(reorder::reorder(&it.graph), it));
+            apply("reorder", &|it| Program { graph: reorder::reorder(it.graph), ..it });
         }
         if passes.fuse {
-            apply("fuse", &|it| with(fuse::fuse(&it.graph), it));
+            apply("fuse", &|it| Program { graph: fuse::fuse(it.graph), ..it });
         }
         program
     }

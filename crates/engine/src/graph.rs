@@ -21,7 +21,7 @@ pub struct Graph {
 }
 
 /// A graph, with a sink for each of its results.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     pub graph: Graph,
     pub sinks: Vec<Sink>,
@@ -272,11 +272,16 @@ impl Node {
         self.inputs.iter().copied().chain(self.guard)
     }
 
+    /// Gives the values that it uses the names that they have in another graph.
+    pub fn rename(&mut self, mut rename: impl FnMut(Value) -> Value) {
+        self.inputs.iter_mut().chain(&mut self.guard).for_each(|used| *used = rename(*used));
+    }
+
     /// A copy for another graph, in which values have other names.
-    pub fn renamed(&self, mut rename: impl FnMut(Value) -> Value) -> Self {
-        let inputs = self.inputs.iter().map(|&input| rename(input)).collect();
-        let (op, outputs) = (self.op.clone(), self.outputs.clone());
-        Self { op, inputs, outputs, guard: self.guard.map(rename), origin: self.origin }
+    pub fn renamed(&self, rename: impl FnMut(Value) -> Value) -> Self {
+        let mut copy = self.clone();
+        copy.rename(rename);
+        copy
     }
 }
 

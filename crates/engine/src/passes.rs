@@ -58,14 +58,18 @@ switches! {
 /// Builds a graph again. `replace` gets each node's number and the node with its new inputs, and
 /// may give other values for its outputs.
 fn rewrite(
-    graph: &Graph,
+    graph: Graph,
     mut replace: impl FnMut(&Builder, usize, &mut Node) -> Option<Vec<Value>>,
 ) -> Graph {
-    let (b, mut renamed) = (Builder::default(), Vec::<Vec<Value>>::new());
-    for (id, node) in graph.nodes.iter().enumerate() {
-        let mut node = node.renamed(|value| renamed[value.node][value.index]);
+    // The new values of all the old outputs in a row, and where each old node's start.
+    let (b, mut renamed, mut starts) = (Builder::default(), Vec::new(), Vec::<usize>::new());
+    for (id, mut node) in graph.nodes.into_iter().enumerate() {
+        node.rename(|value| renamed[starts[value.node] + value.index]);
         b.imitate(&node);
-        renamed.push(replace(&b, id, &mut node).unwrap_or_else(|| b.copy(node)));
+        starts.push(renamed.len());
+        renamed.extend(replace(&b, id, &mut node).unwrap_or_else(|| b.copy(node)));
     }
-    b.finish(graph.results.iter().map(|result| renamed[result.node][result.index]).collect())
+    b.finish(
+        graph.results.iter().map(|result| renamed[starts[result.node] + result.index]).collect(),
+    )
 }

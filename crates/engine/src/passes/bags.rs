@@ -8,7 +8,7 @@ use fathomer_kernels::reduce::Reducer;
 use super::rewrite;
 use crate::graph::{Builder, Graph, Op, Type, Value};
 
-pub fn bags(graph: &Graph) -> Graph {
+pub fn bags(graph: Graph) -> Graph {
     rewrite(graph, |b, _, node| {
         let Op::Reduce { reducer: Reducer::Sum, axes } = &node.op else { return None };
         let (terms, shape) = (node.inputs[0], b.shape(node.inputs[0]));

@@ -31,7 +31,7 @@ pub fn fold(graph: &Graph, assigned: &[bool]) -> Graph {
     }
 
     let mut affine: HashMap<usize, Affine> = HashMap::new();
-    rewrite(graph, |b, id, node| {
+    rewrite(graph.clone(), |b, id, node| {
         let (old, shape) = (&graph.nodes[id].inputs, node.outputs[0].shape.clone());
         let is_product = matches!((&node.op, shape.len()), (Op::Conv(_), _) | (Op::MatMul, 2));
         if is_product && is_steady[old[1].node] && node.guard.is_none() {

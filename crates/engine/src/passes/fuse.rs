@@ -3,40 +3,45 @@
 //! A group grows until something outside it uses one of its values. It then runs in the place of
 //! its last member, which is always sound: up to there, nothing else has needed it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use crate::graph::{Expression, Graph, Node, Op, Term, Value};
 
 /// The most functions in a group, so that its operands can be numbered by a byte.
 const LARGEST: usize = 48;
 
-pub fn fuse(graph: &Graph) -> Graph {
-    let leaders = group(graph);
-    let mut members: HashMap<usize, Vec<usize>> = HashMap::new();
-    let mut escaping: HashSet<Value> = graph.results.iter().copied().collect();
+pub fn fuse(graph: Graph) -> Graph {
+    let leaders = group(&graph);
+    // A group's members have one output each, so a node stands for its value.
+    let mut escapes = vec![false; leaders.len()];
+    graph.results.iter().for_each(|result| escapes[result.node] = true);
     for (id, node) in graph.nodes.iter().enumerate() {
-        members.entry(leaders[id]).or_default().push(id);
-        escaping.extend(node.uses().filter(|used| leaders[used.node] != leaders[id]));
+        node.uses().for_each(|used| escapes[used.node] |= leaders[used.node] != leaders[id]);
     }
 
-    let mut fused = Graph::default();
-    let mut renamed: HashMap<Value, Value> = HashMap::new();
-    for (id, node) in graph.nodes.iter().enumerate() {
-        let (mut node, outputs) = match members.get(&id).map(Vec::as_slice) {
-            None => continue,
-            Some([_]) => (
-                node.clone(),
-                (0..node.outputs.len()).map(|index| Value { node: id, index }).collect(),
-            ),
-            Some(members) => merge(graph, members, &escaping),
+    let (mut fused, mut waiting) = (Graph::default(), HashMap::<usize, Vec<_>>::new());
+    // By node: its first output's new name.
+    let mut firsts = vec![Value { node: usize::MAX, index: 0 }; leaders.len()];
+    let renamed = |firsts: &[Value], Value { node, index }| Value {
+        index: firsts[node].index + index,
+        ..firsts[node]
+    };
+    for (id, node) in graph.nodes.into_iter().enumerate() {
+        if leaders[id] != id {
+            waiting.entry(leaders[id]).or_default().push((id, node));
+            continue;
+        }
+        let (mut node, makers) = match waiting.remove(&id) {
+            None => (node, vec![id]),
+            Some(others) => merge(others.into_iter().chain([(id, node)]).collect(), &escapes),
         };
         if let Op::Scan(scan) = &mut node.op {
-            scan.body = fuse(&scan.body);
+            scan.body = fuse(std::mem::take(&mut scan.body));
         }
-        let node = node.renamed(|value| renamed[&value]);
-        renamed.extend(outputs.into_iter().zip(fused.push(node)));
+        node.rename(|value| renamed(&firsts, value));
+        makers.into_iter().zip(fused.push(node)).for_each(|(maker, value)| firsts[maker] = value);
     }
-    fused.results = graph.results.iter().map(|result| renamed[result]).collect();
+    fused.results = graph.results.iter().map(|&result| renamed(&firsts, result)).collect();
     fused
 }
 
@@ -79,12 +84,13 @@ fn leader(next: &mut [usize], mut id: usize) -> usize {
     id
 }
 
-/// One node for a group, and the values that its outputs stand for.
-fn merge(graph: &Graph, members: &[usize], escaping: &HashSet<Value>) -> (Node, Vec<Value>) {
-    let mut terms: HashMap<Value, Term> = HashMap::new();
-    let (mut inputs, mut calls) = (Vec::new(), Vec::new());
-    for &id in members {
-        let Node { op: Op::Pointwise(function), inputs: arguments, .. } = &graph.nodes[id] else {
+/// One node for a group, and the members whose values its outputs stand for.
+fn merge(members: Vec<(usize, Node)>, escapes: &[bool]) -> (Node, Vec<usize>) {
+    let (guard, origin, mut terms) = (members[0].1.guard, members[0].1.origin, HashMap::new());
+    let mut expression = Expression { calls: Vec::new(), results: Vec::new() };
+    let (mut inputs, mut outputs, mut makers) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, member) in members {
+        let Op::Pointwise(function) = member.op else {
             unreachable!("only pointwise nodes are grouped")
         };
         let term = |&argument: &Value| {
@@ -93,21 +99,14 @@ fn merge(graph: &Graph, members: &[usize], escaping: &HashSet<Value>) -> (Node, 
                 Term::Input(inputs.len() - 1)
             })
         };
-        calls.push((*function, arguments.iter().map(term).collect()));
-        terms.insert(Value { node: id, index: 0 }, Term::Call(calls.len() - 1));
+        let call = Term::Call(expression.calls.len());
+        expression.calls.push((function, member.inputs.iter().map(term).collect()));
+        terms.insert(Value { node: id, index: 0 }, call);
+        if escapes[id] {
+            expression.results.push(call);
+            outputs.extend(member.outputs);
+            makers.push(id);
+        }
     }
-    let values = members.iter().map(|&node| Value { node, index: 0 });
-    let outputs: Vec<Value> = values.filter(|value| escaping.contains(value)).collect();
-    let first = &graph.nodes[members[0]];
-    let node = Node {
-        op: Op::Fused(Expression {
-            calls,
-            results: outputs.iter().map(|output| terms[output]).collect(),
-        }),
-        inputs,
-        outputs: outputs.iter().map(|&output| graph.type_of(output).clone()).collect(),
-        guard: first.guard,
-        origin: first.origin,
-    };
-    (node, outputs)
+    (Node { op: Op::Fused(expression), inputs, outputs, guard, origin }, makers)
 }

@@ -28,7 +28,7 @@ pub fn prune(graph: &mut Graph) {
         if !live.contains(&true) {
             return false;
         }
-        node.inputs.iter_mut().chain(&mut node.guard).for_each(|it| *it = renamed[place(*it)]);
+        node.rename(|used| renamed[place(used)]);
         if let Op::Scan(scan) = &mut node.op {
             live[..scan.carried].fill(true);
             keep(&mut scan.body.results, live);

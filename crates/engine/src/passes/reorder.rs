@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::graph::{Graph, Op, Phase, Value};
 
-pub fn reorder(graph: &Graph) -> Graph {
+pub fn reorder(graph: Graph) -> Graph {
     let moves = |id: usize| graph.nodes[id].origin.phase == Phase::Update;
     let mut last_use = HashMap::new();
     for (id, node) in graph.nodes.iter().enumerate().filter(|&(id, _)| !moves(id)) {
@@ -43,8 +43,15 @@ pub fn reorder(graph: &Graph) -> Graph {
     let mut numbers = vec![0; order.len()];
     order.iter().enumerate().for_each(|(number, &id)| numbers[id] = number);
     let rename = |value: Value| Value { node: numbers[value.node], ..value };
-    Graph {
-        nodes: order.iter().map(|&id| graph.nodes[id].renamed(rename)).collect(),
-        results: graph.results.iter().copied().map(rename).collect(),
+    let Graph { mut nodes, results } = graph;
+    nodes.iter_mut().for_each(|node| node.rename(rename));
+    let results = results.into_iter().map(rename).collect();
+    for at in 0..nodes.len() {
+        while numbers[at] != at {
+            let place = numbers[at];
+            nodes.swap(at, place);
+            numbers.swap(at, place);
+        }
     }
+    Graph { nodes, results }
 }

@@ -11,11 +11,11 @@ use crate::graph::{Builder, Graph, Node, Op, Type, Value};
 /// The views and reductions so far, by their input and guard.
 type Known = HashMap<(Value, Option<Value>), Vec<Value>>;
 
-pub fn simplify(graph: &Graph) -> Graph {
+pub fn simplify(graph: Graph) -> Graph {
     let mut known = Known::new();
     rewrite(graph, |b, _, node| {
         if let Op::Scan(scan) = &mut node.op {
-            scan.body = simplify(&scan.body);
+            scan.body = simplify(std::mem::take(&mut scan.body));
             return Some(without_repeated_stacks(b, node));
         }
         let (x, ty) = (&node.inputs, &node.outputs[0]);
