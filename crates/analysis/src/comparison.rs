@@ -62,11 +62,12 @@ fn compare<'a>(baseline: &'a Record, record: &'a Record) -> Option<Comparison<'a
     if baseline.task != record.task {
         return None;
     }
+    let of_steps = || speedup(baseline.ranked_timing()?, record.ranked_timing()?);
     Some(Comparison {
         task: &record.task,
         baseline: &baseline.backend,
         backend: &record.backend,
-        speedup: speedup(baseline.ranked_timing()?, record.ranked_timing()?)?,
+        speedup: of_steps().or_else(|| crate::loading::speedup(baseline, record))?,
         baseline_record: &baseline.id,
         record: &record.id,
     })

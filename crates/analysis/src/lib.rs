@@ -5,6 +5,7 @@ mod difference;
 pub mod effects;
 mod interval;
 pub mod leaderboard;
+pub mod loading;
 pub mod profile;
 mod quantile;
 pub mod queries;

@@ -48,18 +48,19 @@ pub struct Speedup {
     pub rounds: usize,
 }
 
+impl Speedup {
+    /// From each round's log ratio.
+    pub(crate) fn of(log_ratios: &[f64]) -> Option<Self> {
+        let interval = t_interval_95(log_ratios)?;
+        let (low, high) = (interval.low.exp(), interval.high.exp());
+        let (verdict, rounds) = (Verdict::of(low, high), log_ratios.len());
+        Some(Self { ratio: interval.mean.exp(), low, high, verdict, rounds })
+    }
+}
+
 /// Compares two contenders of one lineup. It takes at least two rounds in common.
 pub fn speedup(baseline: &Timing, contender: &Timing) -> Option<Speedup> {
-    let log_ratios = log_ratios(baseline, contender);
-    let interval = t_interval_95(&log_ratios)?;
-    let (low, high) = (interval.low.exp(), interval.high.exp());
-    Some(Speedup {
-        ratio: interval.mean.exp(),
-        low,
-        high,
-        verdict: Verdict::of(low, high),
-        rounds: log_ratios.len(),
-    })
+    Speedup::of(&log_ratios(baseline, contender))
 }
 
 /// ln(baseline's time ÷ contender's) in each round that both finished.

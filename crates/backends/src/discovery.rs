@@ -20,7 +20,7 @@ const GREETING: Limits = Limits { threads: 1, timeout: None };
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use `{typed}`: {cause}")]
 pub struct ContenderError {
-    typed: String,
+    pub(crate) typed: String,
     pub(crate) cause: String,
 }
 
@@ -132,7 +132,7 @@ impl Backends {
         built_in.iter().cloned().chain(external).collect()
     }
 
-    fn contender(&self, typed: &str) -> Result<Contender, String> {
+    pub(crate) fn contender(&self, typed: &str) -> Result<Contender, String> {
         let (name, mut options) = options::parse(typed)?;
         let is_external = self.is_external(name);
         let (framework, library) = (

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use crate::python::{self, FRAMEWORKS, interpreter};
-use crate::{BackendStatus, Backends, Host, Scratch, cargo, options};
+use crate::{BackendStatus, Backends, Host, Scratch, cargo, loaders, options};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
@@ -45,11 +45,18 @@ impl Backends {
                 name,
                 FRAMEWORKS
                     .iter()
+                    .chain(loaders::ENVIRONMENTS)
                     .map(|it| &it.name)
                     .chain(cargo::LIBRARIES.iter().map(|it| &it.name)),
             ))
         };
-        let framework = python::framework(name).ok_or_else(unknown)?;
+        let (framework, loader) = python::framework(name)
+            .map(|framework| (framework, None))
+            .or_else(|| {
+                loaders::environment(name).map(|(framework, loader)| (framework, Some(loader)))
+            })
+            .ok_or_else(unknown)?;
+        let name = framework.name;
         let link = self.host.private_environment(name).ok_or(InstallError::NoCache)?;
         let parent = link.parent().ok_or(InstallError::NoCache)?;
         let unwritable = |cause| InstallError::Folder { folder: parent.to_owned(), cause };
@@ -82,13 +89,19 @@ impl Backends {
         }
 
         notice("Trying it");
-        let status = Backends::on(Host {
+        let fresh = Backends::on(Host {
             python: Some(python),
             active_environment: None,
             cache: None,
             ..self.host.clone()
-        })
-        .status(name);
+        });
+        let status = match loader.map(|loader| fresh.resolve_loader(loader)) {
+            None => fresh.status(name),
+            Some(Ok(contender)) => BackendStatus::of(name, &contender),
+            Some(Err(error)) => {
+                BackendStatus { problem: Some(error.cause), ..BackendStatus::default() }
+            }
+        };
         if let Some(cause) = status.problem {
             return Err(InstallError::Step { step: "start the new backend", cause });
         }

@@ -1,6 +1,7 @@
 //! The `native` worker: the built-in engine behind the same protocol as every other contender.
 
 mod job;
+mod loader;
 mod plans;
 mod settings;
 mod timeline;
@@ -9,8 +10,10 @@ use std::error::Error;
 use std::process::ExitCode;
 
 use crate::channel::Channel;
-use crate::protocol::{CALL_REQUESTS, Hello, Job, PROFILE, Reply, Request, VERSION};
+use crate::protocol::{CALL_REQUESTS, Hello, Job, LOADER, PROFILE, Reply, Request, VERSION};
 use job::Loaded;
+use loader::Loader;
+pub use loader::images;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -31,22 +34,37 @@ fn converse() -> std::io::Result<()> {
         protocol: VERSION,
         name: "native".to_owned(),
         versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
-        jobs: vec!["model".to_owned()],
+        jobs: vec!["model".to_owned(), LOADER.to_owned()],
         requests: CALL_REQUESTS.into_iter().chain([PROFILE]).map(str::to_owned).collect(),
         devices: vec!["cpu".to_owned()],
         precisions: vec!["f32".to_owned()],
         ..Hello::default()
     }))?;
-    let mut loaded = None;
+    let (mut loaded, mut loader) = (None, None);
     while let Some(request) = channel.receive()? {
-        let reply = answer(&mut loaded, request);
+        let reply = answer(&mut loaded, &mut loader, request);
         channel.send(&reply.unwrap_or_else(|error| Reply::Error { message: error.to_string() }))?;
     }
     Ok(())
 }
 
-fn answer(loaded: &mut Option<Loaded>, request: Request) -> Outcome<Reply> {
+fn answer(
+    loaded: &mut Option<Loaded>,
+    loader: &mut Option<Loader>,
+    request: Request,
+) -> Outcome<Reply> {
+    const CLOSED: &str = "no data is open";
     match (request, loaded) {
+        (Request::Convert { job }, _) => loader::convert(&job),
+        (Request::Open { job }, _) => {
+            *loader = None;
+            let (opened, reply) = Loader::open(&job)?;
+            *loader = Some(opened);
+            Ok(reply)
+        }
+        (Request::Take(take), _) => loader.as_mut().ok_or(CLOSED)?.take(take),
+        (Request::Show(show), _) => loader.as_mut().ok_or(CLOSED)?.show(&show),
+        (Request::Stages { samples }, _) => loader.as_ref().ok_or(CLOSED)?.stages(samples),
         (Request::Load { job: Job::Model(job) }, loaded) => {
             match settings::Settings::read(&job.setup) {
                 Ok(settings) => Ok(loaded.insert(Loaded::new(job, settings)?).describe()),

@@ -96,6 +96,10 @@ pub fn keras() -> Allowed {
     ])
 }
 
+pub fn loader() -> Allowed {
+    allowed([("normalise", one_of(&["sample", "batch"])), ("python", Values::Any)])
+}
+
 pub fn r() -> Allowed {
     allowed([("python", Values::Any), ("source", Values::Any)])
 }

@@ -1,9 +1,13 @@
 //! The messages between Fathomer and a worker. `docs/protocol.md` is their public description.
 
+mod loading;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub use loading::*;
 
 pub const VERSION: u32 = 1;
 
@@ -16,7 +20,6 @@ pub const MAX_LINE_BYTES: usize = 8 << 20;
 /// Fathomer to worker. Each gets exactly one [`Reply`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "one request exists at a time")]
 pub enum Request {
     Load {
         job: Job,
@@ -41,6 +44,19 @@ pub enum Request {
     Restore {
         state: PathBuf,
     },
+    /// Writes the job's source into its folder, in the loader's own format.
+    Convert {
+        job: LoaderJob,
+    },
+    /// Sets the loader up, and takes no batch.
+    Open {
+        job: LoaderJob,
+    },
+    Take(Take),
+    Show(Show),
+    Stages {
+        samples: usize,
+    },
 }
 
 /// What a worker must declare to be trained or scored.
@@ -56,7 +72,7 @@ pub enum Reply {
     /// Sent once, unasked, at the start.
     Hello(Hello),
     Loaded(Loaded),
-    /// Answers `inspect`, `update`, `draw`, `save` and `restore`.
+    /// Answers `inspect`, `update`, `draw`, `save`, `restore`, `convert` and `show`.
     Done,
     /// Answers `steps`: a loss for each step, or none if the entry has no loss.
     Stepped {
@@ -66,6 +82,8 @@ pub enum Reply {
     Timed(Timed),
     Called(Called),
     Exported(Exported),
+    Taken(Taken),
+    Staged(Staged),
     /// The request is sound, but this backend cannot do it.
     Unsupported {
         reason: String,

@@ -48,27 +48,29 @@ const ONNX_RUNTIME: Framework = Framework {
     idle_bytes: 150 << 20,
 };
 
+pub const TORCH: Framework = Framework {
+    name: "torch",
+    module: "fathomer_worker.torch_worker",
+    packages: &["torch", "numpy", "safetensors"],
+    requirements: &["torch==2.16.0", "numpy", "safetensors", "onnx", "onnxscript"],
+    by_device: [&[]; 2],
+    as_it_comes: &[
+        ("autograd", "no_grad"),
+        ("autotune", "off"),
+        ("denormals", "keep"),
+        ("layout", "channels_first"),
+        ("update", "plain"),
+    ],
+    conda: None,
+    telemetry: None,
+    cpu_index: Some("https://download.pytorch.org/whl/cpu"),
+    options: options::torch,
+    start_seconds: 3.0,
+    idle_bytes: 600 << 20,
+};
+
 pub const FRAMEWORKS: &[Framework] = &[
-    Framework {
-        name: "torch",
-        module: "fathomer_worker.torch_worker",
-        packages: &["torch", "numpy", "safetensors"],
-        requirements: &["torch==2.16.0", "numpy", "safetensors", "onnx", "onnxscript"],
-        by_device: [&[]; 2],
-        as_it_comes: &[
-            ("autograd", "no_grad"),
-            ("autotune", "off"),
-            ("denormals", "keep"),
-            ("layout", "channels_first"),
-            ("update", "plain"),
-        ],
-        conda: None,
-        telemetry: None,
-        cpu_index: Some("https://download.pytorch.org/whl/cpu"),
-        options: options::torch,
-        start_seconds: 3.0,
-        idle_bytes: 600 << 20,
-    },
+    TORCH,
     Framework {
         name: "jax",
         module: "fathomer_worker.jax_worker",
@@ -140,10 +142,20 @@ impl Framework {
     /// The interpreter that these options name, or else the first that will do.
     pub fn interpreter(&self, host: &Host, options: &Options) -> Result<PathBuf, String> {
         let beneath = (self.name == "keras").then(|| keras_backend(options));
+        self.interpreter_with(host, options, beneath.as_slice())
+    }
+
+    /// The same, for a worker that imports further packages.
+    pub fn interpreter_with(
+        &self,
+        host: &Host,
+        options: &Options,
+        more: &[&str],
+    ) -> Result<PathBuf, String> {
         let search = Search {
             name: self.name,
             program: self.conda.map(|(_, program)| program),
-            packages: self.packages.iter().copied().chain(beneath).collect(),
+            packages: [self.packages, more].concat(),
         };
         options
             .get("python")

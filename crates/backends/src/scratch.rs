@@ -23,7 +23,7 @@ impl Scratch {
         })
     }
 
-    pub(crate) fn inside(parent: &Path, prefix: &str) -> io::Result<Self> {
+    pub fn inside(parent: &Path, prefix: &str) -> io::Result<Self> {
         let parent = std::path::absolute(parent)?;
         let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent)?;
         Ok(Self { _reaper: Reaper::of_folder(folder.path())?, folder })

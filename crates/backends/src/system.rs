@@ -6,6 +6,7 @@ mod group;
 mod probe;
 mod reaper;
 mod resources;
+mod tree;
 
 pub use energy::Meters;
 pub(crate) use gpu::Gpu;
@@ -14,3 +15,4 @@ pub use probe::{Counters, Probe, celsius};
 pub(crate) use reaper::Reaper;
 pub(crate) use resources::{cpu_features, has_gpu, is_executable};
 pub use resources::{cpu_seconds, peak_memory_bytes};
+pub use tree::{TreeUsage, cached_share};

@@ -1,6 +1,7 @@
 //! A supervised worker process, as typed calls.
 
 mod link;
+mod loading;
 mod log;
 
 use std::path::{Path, PathBuf};

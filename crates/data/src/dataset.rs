@@ -1,16 +1,18 @@
 //! One split of a dataset, and its batches.
 
 use std::any::Any;
+use std::ops::Range;
 use std::path::Path;
 
 use fathomer_tensor::{Tensor, Tensors};
 use sha2::{Digest, Sha256};
 
+use crate::images::{Store, WINDOW};
 use crate::order::{Buckets, Epoch, Epochs, is_held_out};
-use crate::samples::{Draws, Opened, Request, Samples};
+use crate::samples::{Draws, NO_EPOCH, Opened, Request, Samples};
 use crate::{
-    DataError, Facts, Game, Source, babi, games, generated, images, parallel, reviews, speech,
-    squad, text,
+    DataError, Facts, Game, Images, Shelf, Source, Stage, babi, games, generated, images, parallel,
+    reviews, speech, squad, text,
 };
 
 /// Where data has no split of its own, a tenth is held out of `Train` as `Test`.
@@ -38,6 +40,8 @@ pub struct Dataset {
     rows: Vec<usize>,
     buckets: Option<Buckets>,
     test_order: Vec<usize>,
+    /// The runs of samples that are fetched together; one run, unless they lie in a store.
+    blocks: Vec<Range<usize>>,
     epochs: Epochs,
 }
 
@@ -47,6 +51,15 @@ pub struct PaddedBatch {
     pub tensors: Tensors,
     /// The samples in its real rows, each below [`Dataset::samples`].
     pub rows: Vec<usize>,
+}
+
+/// One rank's way through epochs that leave no sample out.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub batch: usize,
+    pub seed: u64,
+    pub rank: usize,
+    pub ranks: usize,
 }
 
 impl Dataset {
@@ -69,6 +82,32 @@ impl Dataset {
         };
         let rows = rows_of_split(&mut opened, path, split)?;
         Ok(Self::new(opened, true, rows))
+    }
+
+    pub fn of_shards(images: &Images, shelf: Shelf, split: Split) -> Result<Self, DataError> {
+        Source::Images(*images).validate()?;
+        let mut opened = images::open_shards(images, shelf.clone(), split)?;
+        let rows = rows_of_split(&mut opened, shelf.path(), split)?;
+        Ok(Self::new(opened, true, rows))
+    }
+
+    pub(crate) fn of_unread_images(
+        images: &Images,
+        path: &Path,
+        split: Split,
+    ) -> Result<Self, DataError> {
+        let mut opened = images::open_unread(images, path, split)?;
+        let rows = rows_of_split(&mut opened, path, split)?;
+        Ok(Self::new(opened, true, rows))
+    }
+
+    /// Only the images of these classes, if there are any.
+    pub fn of_classes(self, classes: &[u32]) -> Option<Self> {
+        let store = self.stored::<Store>()?;
+        let rows = Vec::from_iter(
+            self.rows.iter().copied().filter(|&row| classes.contains(&store.label(row))),
+        );
+        (!rows.is_empty()).then(|| Self::new(self.opened, self.real, rows))
     }
 
     /// Transitions of random play. See [`Game::start`] for `data`.
@@ -104,7 +143,12 @@ impl Dataset {
         if let Some(buckets) = &buckets {
             buckets.sort(&mut test_order);
         }
-        Self { opened, real, rows, buckets, test_order, epochs: Epochs::default() }
+        let mut blocks = Vec::<Range<usize>>::new();
+        for run in rows.chunk_by(|&a, &b| opened.samples.block(a) == opened.samples.block(b)) {
+            let start = blocks.last().map_or(0, |last| last.end);
+            blocks.push(start..start + run.len());
+        }
+        Self { opened, real, rows, buckets, test_order, blocks, epochs: Epochs::default() }
     }
 
     /// Only `count` samples, and at least one: the first, or evenly spaced ones where they lie sorted.
@@ -191,10 +235,79 @@ impl Dataset {
         let steps = (self.samples() / size).max(1) as u64;
         let buckets = self.buckets.as_ref().filter(|_| shapes == Shapes::Bucketed);
         let (samples, bucketed, number) = (self.samples(), buckets.is_some(), step / steps);
-        let order =
-            self.epochs.order(Epoch { samples, batch: size, bucketed, seed, number }, buckets);
-        let chosen = &order[(step % steps) as usize * size..][..size];
-        self.gather(chosen, buckets, Some(Draws { seed, step, epoch: number }))
+        let (epoch, start) = (
+            Epoch { samples, batch: size, bucketed, seed, number },
+            (step % steps) as usize * size,
+        );
+        let order = self.epochs.order(epoch, buckets, &self.blocks);
+        self.read_ahead(epoch, 0..order.len(), start..start + size);
+        self.gather(&order[start..][..size], buckets, Some(Draws { seed, step, epoch: number }))
+    }
+
+    /// In each epoch. It is zero for a rank that has no sample.
+    pub fn pass_batches(&self, pass: Pass) -> usize {
+        self.share(pass).len().div_ceil(pass.batch)
+    }
+
+    /// As [`Self::batch`], but an epoch ends in its partial batch. Gives its stored rows too.
+    ///
+    /// # Panics
+    /// If the rank has no batches.
+    pub fn pass_batch(&self, pass: Pass, step: u64) -> Result<(Tensors, Vec<usize>), DataError> {
+        let (Pass { seed, batch, .. }, share, steps) =
+            (pass, self.share(pass), self.pass_batches(pass) as u64);
+        let epoch = Epoch {
+            samples: self.samples(),
+            batch: 1,
+            bucketed: false,
+            seed,
+            number: step / steps,
+        };
+        let start = share.start + (step % steps) as usize * batch;
+        let own = start..share.end.min(start + batch);
+        self.read_ahead(epoch, share, own.clone());
+        let chosen = &self.epochs.order(epoch, None, &self.blocks)[own];
+        let draws =
+            Draws { seed, step: step * pass.ranks as u64 + pass.rank as u64, epoch: epoch.number };
+        Ok((self.gather(chosen, None, Some(draws))?, self.stored_rows(chosen)))
+    }
+
+    /// Gives back a batch, whose memory a later one may use.
+    pub fn recycle(&self, batch: Tensors) {
+        self.opened.samples.recycle(batch);
+    }
+
+    /// Takes the first so many images up to a stage, for timing it. Each `attempt` reads them anew.
+    pub fn rehearse(&self, count: usize, stage: Stage, attempt: u64) -> Result<(), DataError> {
+        let (rows, draws) = (
+            &self.rows[..count.min(self.samples())],
+            Draws { seed: 0, step: 0, epoch: NO_EPOCH - 1 - attempt },
+        );
+        self.stored::<Store>().map_or(Ok(()), |store| store.rehearse(rows, stage, draws))
+    }
+
+    /// A run of the epoch's order, so that ranks seldom fetch the same block.
+    fn share(&self, Pass { rank, ranks, .. }: Pass) -> Range<usize> {
+        self.samples() * rank / ranks..self.samples() * (rank + 1) / ranks
+    }
+
+    /// Starts to fetch a batch's places in the epoch's order, and those a window later in its share.
+    fn read_ahead(&self, epoch: Epoch, share: Range<usize>, own: Range<usize>) {
+        if self.opened.samples.block(self.rows[0]).is_none() {
+            return;
+        }
+        let window = (WINDOW * self.samples() / self.blocks.len()).min(share.len());
+        for start in [own.start, own.start + window].map(|start| start - share.start) {
+            let epoch = Epoch { number: epoch.number + (start / share.len()) as u64, ..epoch };
+            let order =
+                &self.epochs.order(epoch, None, &self.blocks)[share.clone()][start % share.len()..];
+            let rows = self.stored_rows(&order[..own.len().min(order.len())]);
+            self.opened.samples.expect(&rows, epoch.number);
+        }
+    }
+
+    fn stored_rows(&self, samples: &[usize]) -> Vec<usize> {
+        samples.iter().map(|&sample| self.stored_row(sample)).collect()
     }
 
     /// How many batches hold every sample once.
@@ -209,6 +322,7 @@ impl Dataset {
     pub fn test_batch(&self, size: usize, index: usize) -> Result<PaddedBatch, DataError> {
         let rows = self.test_order.chunks(size).nth(index).expect("there is such a batch").to_vec();
         let mut padded = rows.clone();
+        self.opened.samples.expect(&self.stored_rows(&rows), NO_EPOCH);
         padded.resize(size, rows[rows.len() - 1]);
         Ok(PaddedBatch { tensors: self.gather(&padded, self.buckets.as_ref(), None)?, rows })
     }
@@ -229,7 +343,7 @@ impl Dataset {
         buckets: Option<&Buckets>,
         draws: Option<Draws>,
     ) -> Result<Tensors, DataError> {
-        let rows: Vec<_> = samples.iter().map(|&sample| self.stored_row(sample)).collect();
+        let rows = self.stored_rows(samples);
         let lengths = buckets.map(|buckets| buckets.shape(samples));
         self.opened.samples.batch(&Request { rows: &rows, lengths, draws })
     }

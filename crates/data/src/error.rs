@@ -8,6 +8,10 @@ pub(crate) const DOWNLOAD_AGAIN: &str = "download the dataset again";
 pub enum DataError {
     #[error("cannot read {}: {cause}; check the path and its permissions", path.display())]
     Unreadable { path: PathBuf, cause: io::Error },
+    #[error("cannot write to {}: {cause}; check its permissions and the free space", path.display())]
+    Unwritable { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Remote(String),
     #[error("found no {dataset} in {}; give the path of {expected}", path.display())]
     NotFound { dataset: &'static str, path: PathBuf, expected: &'static str },
     #[error("found no {dataset} in the first {files} files of {}; give the path of the dataset \
@@ -46,6 +50,10 @@ impl DataError {
 
     pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Self {
         Self::Unreadable { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn unwritable(path: &Path, cause: io::Error) -> Self {
+        Self::Unwritable { path: path.to_owned(), cause }
     }
 
     pub(crate) fn invalid(path: &Path, cause: impl Into<String>, remedy: &'static str) -> Self {

@@ -1,13 +1,16 @@
-//! Labelled images: publishers' packed files, a folder for each class, or a label table.
+//! Labelled images: publishers' packed files, a folder for each class, a label table, or shards.
 
 mod augment;
 mod cifar;
 mod columns;
 mod decode;
+mod encode;
 mod find;
 mod imitation;
 mod mnist;
 mod picture;
+mod region;
+mod shards;
 mod store;
 mod table;
 mod wordnet;
@@ -17,12 +20,19 @@ use std::path::Path;
 use crate::files::catalogue::{self, Catalogue, Part};
 use crate::files::has_extension;
 use crate::files::tree::{Medium, Tree};
-use crate::samples::Opened;
+use crate::prefetch::map_in_parallel;
+use crate::samples::{NO_EPOCH, Opened};
 use crate::{DataError, Facts, ImageSet, Images, Kind, Split, Survey};
 pub(crate) use decode::is_named_as_image;
+pub use encode::Encoding;
 use find::{Found, Publisher};
 use picture::Picture;
-use store::{Pixels, Store};
+use shards::Shards;
+pub(crate) use shards::WINDOW;
+pub use shards::{Packed, Packing, Remote, Shelf, pack, pack_made};
+use store::Pixels;
+pub use store::Stage;
+pub(crate) use store::Store;
 pub(crate) use wordnet::is_id as is_wordnet_id;
 
 const MEDIUM: Medium = Medium {
@@ -33,12 +43,33 @@ const MEDIUM: Medium = Medium {
 };
 
 pub(crate) fn open(source: &Images, path: &Path, split: Split) -> Result<Opened, DataError> {
+    let opened = open_unread(source, path, split)?;
+    let store: Option<&Store> = (&*opened.samples as &dyn std::any::Any).downcast_ref();
+    store.map_or(Ok(()), Store::read_if_small).map(|()| opened)
+}
+
+pub(crate) fn open_shards(
+    source: &Images,
+    shelf: Shelf,
+    split: Split,
+) -> Result<Opened, DataError> {
+    let shards = Shards::open(shelf, split)?;
+    let labels = shards.labels().map(|label| vec![label]).collect();
+    let (name, classes) = (shards.name.clone(), shards.classes.clone());
+    let store = Store::new(source, Pixels::Shards(shards.into()), labels, classes.clone());
+    Ok(Opened::new(name, store.facts(), store).encoding(classes))
+}
+
+/// A broken file is found only when it is wanted.
+pub(crate) fn open_unread(source: &Images, path: &Path, split: Split) -> Result<Opened, DataError> {
     match find::find(Some(source.usual), path)? {
+        Found::Shards(folder) => open_shards(source, Shelf::Folder(folder), split),
         Found::Packed(publisher, place) => {
             let packed = (publisher.read)(&place, split)?;
             let labels = packed.labels.iter().map(|&label| vec![label.into()]).collect();
             let pixels = Pixels::Packed { shape: packed.shape, bytes: packed.pixels };
-            let store = Store::new(source, pixels, labels, packed.classes.len());
+            let store =
+                Store::new(source, pixels, labels, packed.classes.map(str::to_owned).into());
             Ok(Opened::new(packed.name, store.facts(), store).encoding(packed.classes))
         }
         Found::Files(tree, catalogue) => open_files(source, *tree, *catalogue, split),
@@ -64,8 +95,7 @@ fn open_files(
     let (files, labels) = rows.into_iter().map(|row| (row.file, row.labels)).unzip();
     let name = catalogue.name.map_or_else(|| tree.name(), str::to_owned);
     let pixels = Pixels::Files { tree: tree.into(), files };
-    let store = Store::new(source, pixels, labels, catalogue.classes.len()).grouped(groups);
-    store.read_if_small()?;
+    let store = Store::new(source, pixels, labels, catalogue.classes.clone()).grouped(groups);
     let opened = Opened::new(name, store.facts(), store).encoding(&catalogue.classes);
     Ok(Opened { unsplit, is_sorted: true, notes: catalogue.into_notes(), ..opened })
 }
@@ -76,13 +106,15 @@ fn read(tree: &Tree, file: usize) -> Result<Picture<'static>, DataError> {
 
 pub(crate) fn generated(source: &Images, facts: Facts, seed: u64) -> Opened {
     let labels = imitation::labels(source.usual, facts.classes, seed);
-    Opened::generated(facts, Store::new(source, Pixels::Generated { seed }, labels, facts.classes))
+    let classes = vec![String::new(); facts.classes];
+    Opened::generated(facts, Store::new(source, Pixels::Generated { seed }, labels, classes))
 }
 
 /// Fails where the path cannot even be listed.
 pub(crate) fn survey(path: &Path) -> Result<Option<Survey>, DataError> {
     match find::find(None, path) {
         Ok(Found::Packed(publisher, place)) => Ok(Some(survey_packed(publisher, &place))),
+        Ok(Found::Shards(folder)) => Ok(Some(survey_shards(&folder))),
         Ok(Found::Files(tree, catalogue)) => Ok(Some(survey_files(&tree, *catalogue))),
         Err(error) if error.is_absent() => Ok(None),
         Err(error) => Err(error),
@@ -97,6 +129,22 @@ fn survey_packed(publisher: &Publisher, place: &Path) -> Survey {
             survey.count(Some(part.name()), packed.labels.len());
             survey.classes = packed.classes.map(str::to_owned).into();
         }
+    }
+    survey
+}
+
+fn survey_shards(folder: &Path) -> Survey {
+    let mut survey = Survey::new(Kind::Images, folder);
+    for (split, part) in [(Split::Train, Part::Train), (Split::Test, Part::Test)] {
+        let Some(shards) = survey.sound(Shards::open(Shelf::Folder(folder.into()), split)) else {
+            continue;
+        };
+        let rows = Vec::from_iter(0..shards.labels().count());
+        let read = |&row: &usize| decode::decode(&shards.read(row, NO_EPOCH)?).map(drop);
+        let sound =
+            map_in_parallel(&rows, read).into_iter().filter_map(|it| survey.sound(it)).count();
+        survey.count(Some(part.name()), sound);
+        survey.classes = shards.classes;
     }
     survey
 }

@@ -28,8 +28,9 @@ mod survey;
 mod text;
 
 pub use collection::has_room_for_a_dataset;
-pub use dataset::{Dataset, PaddedBatch, Shapes, Split};
+pub use dataset::{Dataset, PaddedBatch, Pass, Shapes, Split};
 pub use error::DataError;
+pub use images::{Encoding, Packed, Packing, Remote, Shelf, Stage, pack, pack_made};
 pub use metric::Metric;
 pub use prefetch::prefetch;
 pub use score::Scorer;

@@ -1,11 +1,13 @@
 //! Which samples go into which batch: the held-out tenth, length buckets and shuffled epochs.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use crate::images::WINDOW;
 use crate::samples::{Lengths, stream};
 
 /// Each bucket's shape is compiled, so there are few.
@@ -91,13 +93,18 @@ pub(crate) struct Epoch {
 
 impl Epoch {
     /// Whole batches, side by side. A batch larger than the dataset repeats it.
-    fn order(self, buckets: Option<&Buckets>) -> Vec<usize> {
+    /// `blocks` are the runs of samples that are fetched together.
+    fn order(self, buckets: Option<&Buckets>, blocks: &[Range<usize>]) -> Vec<usize> {
         let random = &mut stream("epoch", [self.seed, self.number, 0]);
         let mut order = Vec::new();
         while order.len() < self.batch {
-            let start = order.len();
-            order.extend(0..self.samples);
-            order[start..].shuffle(random);
+            let mut blocks = blocks.to_vec();
+            blocks.shuffle(random);
+            for window in blocks.chunks(WINDOW) {
+                let start = order.len();
+                order.extend(window.iter().cloned().flatten());
+                order[start..].shuffle(random);
+            }
         }
         // Dropping the partial batch before bucketing gives rare lengths their share.
         order.truncate((self.samples / self.batch).max(1) * self.batch);
@@ -114,12 +121,17 @@ impl Epoch {
 pub(crate) struct Epochs(Mutex<Vec<(Epoch, Arc<Vec<usize>>)>>);
 
 impl Epochs {
-    pub fn order(&self, epoch: Epoch, buckets: Option<&Buckets>) -> Arc<Vec<usize>> {
+    pub fn order(
+        &self,
+        epoch: Epoch,
+        buckets: Option<&Buckets>,
+        blocks: &[Range<usize>],
+    ) -> Arc<Vec<usize>> {
         let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, order)) = cached.iter().find(|(known, _)| *known == epoch) {
             return order.clone();
         }
-        let order = Arc::new(epoch.order(buckets));
+        let order = Arc::new(epoch.order(buckets, blocks));
         cached.insert(0, (epoch, order.clone()));
         cached.truncate(CACHED_EPOCHS);
         order
@@ -159,7 +171,7 @@ mod tests {
                 (0..samples).map(|_| [90, 40].map(|most| random.random_range(0..most))).collect();
             let buckets = Buckets::new(&lengths);
             let epoch = Epoch { samples, batch, bucketed: true, seed, number: 0 };
-            let order = epoch.order(Some(&buckets));
+            let order = epoch.order(Some(&buckets), std::slice::from_ref(&(0..samples)));
             assert_eq!(order.iter().collect::<BTreeSet<_>>().len(), samples / batch * batch);
             let mut shapes = BTreeSet::new();
             for rows in order.chunks(batch) {

@@ -13,6 +13,9 @@ use crate::{DataError, Facts};
 /// does not use is zero.
 pub(crate) type Lengths = [usize; 2];
 
+/// Stands for the epoch of what is not read for training.
+pub(crate) const NO_EPOCH: u64 = u64::MAX;
+
 /// The stored samples of a dataset. A scorer reaches them through `Dataset::stored`.
 pub(crate) trait Samples: Any + Send + Sync {
     /// At least one.
@@ -35,6 +38,17 @@ pub(crate) trait Samples: Any + Send + Sync {
     }
 
     fn batch(&self, request: &Request<'_>) -> Result<Tensors, DataError>;
+
+    /// Where reading is slow: the run of rows that is fetched with this one.
+    fn block(&self, _row: usize) -> Option<usize> {
+        None
+    }
+
+    /// Says that these rows will soon be wanted.
+    fn expect(&self, _rows: &[usize], _epoch: u64) {}
+
+    /// Gives back a batch, whose memory a later one may use.
+    fn recycle(&self, _batch: Tensors) {}
 
     /// Feeds in these samples, in a form that does not depend on how they were stored.
     fn hash(&self, rows: &[usize], hasher: &mut Sha256);

@@ -86,6 +86,8 @@ pub enum Crop {
     Reflected(usize),
     /// 8% to 100% of the area, in an aspect from 3:4 to 4:3, stretched to the side.
     Resized,
+    /// All of it, stretched by the same code, and in a test batch too.
+    Whole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    backends, check, compare, data, export, import, infer, kernels, list, profile, report, run,
-    study, train,
+    backends, check, compare, data, export, import, infer, kernels, list, loaders, profile, report,
+    run, study, train,
 };
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
@@ -51,13 +51,15 @@ enum Command {
     Infer(Box<infer::Args>),
     /// Find which factors shorten the time to a target, and how they interact
     Study(study::Args),
+    /// Compare data loaders on your images, and find whether a step waits for them
+    Loaders(Box<loaders::Args>),
     /// Find whether a framework computes every layer and gradient rightly
     Check(Box<check::Args>),
     /// Add DAWNBench's entries and MLPerf's logs to the leaderboards
     Import(import::Args),
     /// Find what has become slower between two folders of results
     Compare(compare::Args),
-    /// Fetch a dataset, or check what a folder holds
+    /// Fetch a dataset, check what a folder holds, or write images as shards
     Data(data::Args),
     /// Write a model as a framework's source code or as ONNX, with weights
     Export(Box<export::Args>),
@@ -83,6 +85,7 @@ fn main() -> ExitCode {
         Command::Train(args) => args.execute(),
         Command::Infer(args) => args.execute(),
         Command::Study(args) => args.execute(),
+        Command::Loaders(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Import(args) => args.execute(),
         Command::Compare(args) => args.execute(),

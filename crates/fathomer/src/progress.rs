@@ -36,11 +36,21 @@ impl Display {
 
     /// Says what is about to be measured and, where that is known, how long it should take.
     pub fn announce(&mut self, sweep: &Sweep, expected: Option<Duration>) {
+        let contenders = Vec::from_iter(sweep.contenders().map(str::to_owned));
+        self.announce_tasks(sweep.tasks().len(), &contenders, expected);
+    }
+
+    pub fn announce_tasks(
+        &mut self,
+        tasks: usize,
+        contenders: &[String],
+        expected: Option<Duration>,
+    ) {
         self.is_timing = expected.is_some();
         self.say(&format!(
             "Measuring {} on {}.{}",
-            units::counted(sweep.tasks().len(), "task"),
-            sweep.contenders().collect::<Vec<_>>().join(", "),
+            units::counted(tasks, "task"),
+            contenders.join(", "),
             expected.map_or(String::new(), |time| format!(" Expect {}.", roughly(time))),
         ));
     }
@@ -93,6 +103,14 @@ impl Progress for Display {
                 self.bar.set_prefix(printable(&title) + ": ");
                 self.show(0.0, "preparing");
             }
+            Event::Loading { index, of, scenario, batch } => {
+                let title = format!("[{}/{of}] {scenario}, batch {batch}", index + 1);
+                if self.bar.is_hidden() {
+                    self.say(&title);
+                }
+                self.task = (index, of);
+                self.bar.set_prefix(title + ": ");
+            }
             Event::Checking { backend } => self.show(0.0, &format!("checking {backend}")),
             Event::Trying { backend, what, done, of } => {
                 self.follow(done as f64 / of as f64, &format!("{backend}: {what}, {done} of {of}"))
@@ -127,10 +145,12 @@ impl Progress for Display {
             }
             Event::Recorded(record) if record.status.is_failure() => {
                 let (task, backend) = (&record.task, &record.backend);
-                self.say(&format!(
-                    "{} {} on {backend}: {}",
-                    task.workload, task.mode, record.status
-                ));
+                let mode = if record.loading.is_some() {
+                    String::new()
+                } else {
+                    format!(" {}", task.mode)
+                };
+                self.say(&format!("{}{mode} on {backend}: {}", task.workload, record.status));
             }
             Event::Recorded(_) => {}
         }

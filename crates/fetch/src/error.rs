@@ -12,12 +12,14 @@ pub enum FetchError {
     Disk { path: PathBuf, cause: io::Error },
     #[error("cannot download {what}: {cause}; {remedy}")]
     Download { what: String, cause: String, remedy: String },
+    #[error("{0}")]
+    Store(String),
 }
 
 impl FetchError {
     /// Whether the user's arguments, settings or folders are at fault, rather than a download.
     pub fn is_input(&self) -> bool {
-        !matches!(self, Self::Download { .. })
+        !matches!(self, Self::Download { .. } | Self::Store(_))
     }
 
     pub(crate) fn disk(path: &Path) -> impl Fn(io::Error) -> Self {

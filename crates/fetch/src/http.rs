@@ -4,8 +4,10 @@ use std::cell::OnceCell;
 use std::io;
 use std::time::Duration;
 
+use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Response};
 use ureq::tls::TlsConfig;
+use ureq::typestate::AgentScope;
 use ureq::{Agent, Body};
 
 use crate::address::Address;
@@ -79,10 +81,10 @@ impl<'a> Client<'a> {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let request = request.body(()).map_err(|cause| Fault::Lasting(cause.to_string()))?;
-        self.agent(address)?.run(request).map_err(|cause| self.fault(cause))
+        Agent::from(self.config(address)?.build()).run(request).map_err(|cause| self.fault(cause))
     }
 
-    fn agent(&self, address: &Address) -> Result<Agent, Fault> {
+    pub fn config(&self, address: &Address) -> Result<ConfigBuilder<AgentScope>, Fault> {
         let proxy = proxy::for_address(self.fetcher, address)?;
         let has_secure_proxy =
             proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() == Some("https"));
@@ -98,7 +100,7 @@ impl<'a> Client<'a> {
             let tls = self.tls.get().cloned().map_or_else(|| tls::config(self.fetcher), Ok)?;
             config = config.tls_config(self.tls.get_or_init(|| tls).clone());
         }
-        Ok(config.build().into())
+        Ok(config)
     }
 
     pub fn fault(&self, cause: impl Into<ureq::Error>) -> Fault {

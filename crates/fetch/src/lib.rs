@@ -1,4 +1,4 @@
-//! Downloads of datasets and of Hugging Face files.
+//! Downloads of datasets and of Hugging Face files, and object stores.
 //!
 //! ```no_run
 //! use fathomer_fetch::{Dataset, Fetcher};
@@ -19,6 +19,7 @@ mod http;
 mod hub;
 mod hub_file;
 mod proxy;
+mod store;
 mod tls;
 mod transfer;
 
@@ -31,6 +32,7 @@ pub use catalogue::{DATASETS, Dataset, Published};
 pub use datasets::Fetched;
 pub use error::FetchError;
 pub use hub_file::HubFile;
+pub use store::{ObjectStore, is_store};
 
 /// The user's settings. Making one touches neither the disk nor the network.
 pub struct Fetcher {

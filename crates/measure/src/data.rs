@@ -6,10 +6,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use fathomer_backends::remote_shelf;
 use fathomer_data::{
     DataError, Dataset, Facts, Game, Shapes, Source, Split, has_room_for_a_dataset,
 };
-use fathomer_fetch::Fetcher;
+use fathomer_fetch::{Fetcher, is_store};
 use fathomer_results::{DataInfo, Experiment};
 
 use crate::checkpoint::Checkpoint;
@@ -213,6 +214,15 @@ impl Opener<'_> {
                 return Err(PlanError::option("--data", "give a text file, or a folder of them"));
             }
             _ => {}
+        }
+        if let Some(address) = given.and_then(Path::to_str).filter(|word| is_store(word)) {
+            let Source::Images(images) = &self.source else {
+                return Err(PlanError::option(
+                    "--data",
+                    "only images are read from a store; copy this data to a disk",
+                ));
+            };
+            return Ok(Dataset::of_shards(images, remote_shelf(address, None)?, split)?);
         }
         let fetcher = Fetcher::from_environment();
         let path = &given.map_or_else(|| fetcher.data_folder(), |path| Ok(path.to_owned()))?;

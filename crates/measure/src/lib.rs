@@ -19,6 +19,7 @@ mod goal;
 pub mod infer;
 pub mod kernels;
 mod lineup;
+pub mod loaders;
 mod memory;
 mod own;
 mod play;

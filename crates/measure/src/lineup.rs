@@ -210,6 +210,7 @@ fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
         Experiment::Infer => "infer",
         Experiment::Profile => "profile",
         Experiment::Kernels => "kernels",
+        Experiment::Loaders => "loaders",
     };
     let start = ["fathomer", verb, &task.workload].map(str::to_owned);
     let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);

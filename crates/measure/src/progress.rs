@@ -32,6 +32,13 @@ pub enum Event<'a> {
         of: usize,
         task: &'a Task,
     },
+    /// The same, for the tasks of `loaders` that differ only in their workers.
+    Loading {
+        index: usize,
+        of: usize,
+        scenario: &'a str,
+        batch: usize,
+    },
     Checking {
         backend: &'a str,
     },

@@ -19,7 +19,7 @@ use crate::own::OwnModel;
 use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
 pub use tasks::duration;
 
-pub(crate) use tasks::{check_limit, check_ranges, check_time, or, recipes, tasks};
+pub(crate) use tasks::{check_limit, check_ranges, check_time, or, outline, recipes, tasks};
 
 /// Every list is a sweep. An empty one takes the default that is noted.
 #[derive(Clone, Default)]

@@ -22,8 +22,12 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Contest<'a> {
+    /// Loaders run no model, and have sections of their own.
     pub fn all(records: &'a [Record]) -> Vec<Self> {
-        lineups(records).iter().map(|lineup| Self::new(lineup)).collect()
+        lineups(records.iter().filter(|it| it.experiment != Experiment::Loaders))
+            .iter()
+            .map(|lineup| Self::new(lineup))
+            .collect()
     }
 
     fn new(lineup: &[&'a Record]) -> Self {
@@ -83,6 +87,7 @@ impl<'a> Contest<'a> {
             (Experiment::Profile, Mode::Train) => "profile of training",
             (Experiment::Profile, Mode::Infer) => "profile of inference",
             (Experiment::Train, _) => "learning",
+            (Experiment::Loaders, _) => "loading",
             (Experiment::Infer, _) => "quality and latency",
         };
         format!("{}, {activity}", self.subject())

@@ -8,6 +8,7 @@ mod findings;
 pub mod gate;
 mod html;
 pub mod leaderboard;
+mod loaders;
 mod profile;
 pub mod quality;
 mod roofline;
@@ -24,6 +25,6 @@ pub mod units;
 pub use html::page;
 pub use seeds::spreads;
 pub use terminal::{
-    Align, Table, Terminal, analyses, leaderboards, recommendations, studies, summary,
+    Align, Table, Terminal, analyses, leaderboards, loaders, recommendations, studies, summary,
 };
 pub use text::{printable, printable_lines, shell_command};

@@ -52,6 +52,10 @@ pub enum Figure {
         y: Quantity,
         series: Series<[f64; 2]>,
     },
+    Bars {
+        title: &'static str,
+        bars: Vec<(String, f64)>,
+    },
     /// Milliseconds by class, then overhead. Bars are of equal length, or else to one scale.
     Stacks {
         bars: Series<f64>,
@@ -81,6 +85,9 @@ pub enum Quantity {
     CumulativeShare,
     Milliseconds,
     QueriesASecond,
+    Workers,
+    SamplesASecond,
+    Share,
     Seconds,
     Cores,
     Mebibytes,

@@ -6,6 +6,7 @@ mod check;
 mod entry;
 mod float;
 mod inference;
+mod loading;
 mod machine;
 mod profile;
 mod record;
@@ -17,6 +18,7 @@ mod unknown;
 pub use check::{Check, Checked, Mismatch, TensorCheck};
 pub use entry::{Factor, Origin, Outside, Price, Repeat, Trial};
 pub use inference::{Inference, Latency, Load, Offline, Server};
+pub use loading::{Conversion, Gaps, Loading, LoadingRound, LoadingTurn, Stages};
 pub use machine::Machine;
 pub use profile::{
     Ceilings, Class, Method, Op, Phase, Profile, Projection, Row, Site, Usage, Work,

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ceilings, Check, Clocks, Inference, Latency, Machine, Op, Origin, Outside, Price, Profile,
-    Repeat, Timing, Training, Trial,
+    Ceilings, Check, Clocks, Inference, Latency, Loading, Machine, Op, Origin, Outside, Price,
+    Profile, Repeat, Timing, Training, Trial,
 };
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
@@ -68,6 +68,8 @@ pub struct Record {
     pub single_stream_p90_ms: Option<f64>,
     pub offline_samples_per_s: Option<f64>,
     pub server_queries_per_s: Option<f64>,
+    pub samples_per_s: Option<f64>,
+    pub waiting_share: Option<f64>,
     #[serde(default)]
     pub self_reported: bool,
     /// By falling time.
@@ -107,6 +109,7 @@ pub struct Record {
     pub training: Option<Training>,
     pub inference: Option<Inference>,
     pub profile: Option<Profile>,
+    pub loading: Option<Loading>,
     /// Measured on the task's threads, beside it.
     pub ceilings: Option<Ceilings>,
     pub clocks: Option<Clocks>,
@@ -152,6 +155,8 @@ impl Record {
             single_stream_p90_ms: None,
             offline_samples_per_s: None,
             server_queries_per_s: None,
+            samples_per_s: None,
+            waiting_share: None,
             self_reported: false,
             ops: Vec::new(),
             flops_per_s: None,
@@ -173,6 +178,7 @@ impl Record {
             training: None,
             inference: None,
             profile: None,
+            loading: None,
             ceilings: None,
             clocks: None,
             price: None,
@@ -216,6 +222,7 @@ pub enum Experiment {
     Infer,
     Profile,
     Kernels,
+    Loaders,
 }
 
 /// What `quality` measures, and what it should reach.

@@ -120,6 +120,10 @@ impl Tensor {
         &self.elements
     }
 
+    pub fn into_elements(self) -> Elements {
+        self.elements
+    }
+
     pub fn as_f32(&self) -> Option<&[f32]> {
         match &self.elements {
             Elements::F32(values) => Some(values),

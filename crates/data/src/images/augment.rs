@@ -10,17 +10,31 @@ use crate::{Crop, Images};
 
 /// As torchvision's `Resize` and then `CenterCrop`, which rounds a half to even.
 pub(super) fn centre(source: &Images, size: [usize; 2]) -> [Cut; 2] {
+    if source.augment.crop == Crop::Whole {
+        return size.map(|all| Cut { span: 0..all, scaled: source.side, kept: 0..source.side });
+    }
     fitted(source, size, |spare| (spare as f64 / 2.0).round_ties_even() as usize)
 }
 
 /// The crop of a training image, unless it starts from the centre.
 pub(super) fn random_cut(source: &Images, size: [usize; 2], random: &mut ChaCha8Rng) -> [Cut; 2] {
     match source.augment.crop {
-        Crop::Resized => {
-            part(size, random).map(|span| Cut { span, scaled: source.side, kept: 0..source.side })
-        }
+        Crop::Resized | Crop::Whole => stretched(source, size, random).map(|span| Cut {
+            span,
+            scaled: source.side,
+            kept: 0..source.side,
+        }),
         _ => fitted(source, size, |spare| random.random_range(0..=spare)),
     }
+}
+
+/// The rows and columns that are stretched to the side.
+pub(super) fn stretched(
+    source: &Images,
+    size: [usize; 2],
+    random: &mut ChaCha8Rng,
+) -> [Range<usize>; 2] {
+    if source.augment.crop == Crop::Whole { size.map(|all| 0..all) } else { part(size, random) }
 }
 
 /// Brings the shorter side to `resize`, and keeps `side` pixels from a chosen start.
@@ -75,7 +89,7 @@ impl Changes {
     }
 }
 
-/// Appends pictures to a batch.
+/// Writes pictures into a batch.
 pub(super) struct Painter {
     source: Images,
     /// For each channel, what each pixel value becomes.
@@ -93,34 +107,46 @@ impl Painter {
         Self { source: *source, levels: levels.collect() }
     }
 
-    pub fn paint(&self, picture: &Picture<'_>, changes: &Changes, batch: &mut Vec<f32>) {
-        let Images { side, augment, .. } = self.source;
-        let [rows, mut columns] = changes.shift.map(|shift| self.origins(shift));
-        if changes.is_flipped {
-            columns.reverse();
-        }
-        for (channel, levels) in self.levels.iter().enumerate() {
-            let (plane, start) = (picture.plane(channel), batch.len());
-            for &row in &rows {
-                let row = if row < side { &plane[row * side..][..side] } else { &[] };
-                let pixel = |&column: &usize| row.get(column).copied().unwrap_or(0);
-                batch.extend(columns.iter().map(|column| levels[usize::from(pixel(column))]));
+    pub fn paint(&self, picture: &Picture<'_>, changes: &Changes, sample: &mut [f32]) {
+        let (Images { side, augment, .. }, [down, across]) = (self.source, changes.shift);
+        // The columns that come from within the picture, and where the first of them does.
+        let inside = (-across).max(0) as usize..side - across.max(0) as usize;
+        let first = across.max(0) as usize;
+        for (channel, (levels, to)) in
+            self.levels.iter().zip(sample.chunks_mut(side * side)).enumerate()
+        {
+            let (plane, level) = (picture.plane(channel), |pixel: u8| levels[usize::from(pixel)]);
+            for (row, to) in to.chunks_mut(side).enumerate() {
+                let Some(row) = self.origin(row, down) else {
+                    to.fill(level(0));
+                    continue;
+                };
+                let from = &plane[row * side..][..side];
+                to[inside.clone()]
+                    .iter_mut()
+                    .zip(&from[first..])
+                    .for_each(|(to, &it)| *to = level(it));
+                for column in (0..inside.start).chain(inside.end..side) {
+                    to[column] = level(self.origin(column, across).map_or(0, |at| from[at]));
+                }
+                if changes.is_flipped {
+                    to.reverse();
+                }
             }
             if let Some([top, left]) = changes.cutout {
-                for row in batch[start..].chunks_mut(side).skip(top).take(augment.cutout) {
+                for row in to.chunks_mut(side).skip(top).take(augment.cutout) {
                     row[left..][..augment.cutout].fill(0.0);
                 }
             }
         }
     }
 
-    /// Where each pixel along an axis comes from. What lies past the side is black.
-    fn origins(&self, shift: isize) -> Vec<usize> {
-        let last = self.source.side as isize - 1;
-        let origin = |at: isize| match self.source.augment.crop {
-            Crop::Reflected(_) => (last - (last - at.abs()).abs()) as usize,
-            _ => usize::try_from(at).unwrap_or(usize::MAX),
-        };
-        (shift..=last + shift).map(origin).collect()
+    /// Where a pixel along an axis comes from, unless it is black.
+    fn origin(&self, at: usize, shift: isize) -> Option<usize> {
+        let (at, last) = (at as isize + shift, self.source.side as isize - 1);
+        match self.source.augment.crop {
+            Crop::Reflected(_) => Some((last - (last - at.abs()).abs()) as usize),
+            _ => (0..=last).contains(&at).then_some(at as usize),
+        }
     }
 }

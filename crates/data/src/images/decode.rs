@@ -2,14 +2,16 @@
 
 use std::io::Cursor;
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use image::codecs::png::PngDecoder;
+use image::metadata::Orientation;
+use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::picture::Picture;
 use crate::DataError;
 use crate::file::{File, refuse_placeholder};
 use crate::files::has_extension;
 
-const MAX_PIXELS: u64 = 1 << 27;
+pub(super) const MAX_PIXELS: u64 = 1 << 27;
 const REPLACE: &str = "replace it or remove it";
 const CONVERT: &str = "convert it to JPEG or PNG, or remove it";
 
@@ -32,9 +34,38 @@ pub(super) fn begins_as_image(start: &[u8]) -> bool {
     }
 }
 
-/// Upright, as a viewer shows it. Transparency is dropped, as torchvision does, and an animation
-/// gives its first frame.
+/// Transparency is dropped, as torchvision does.
 pub(super) fn decode(file: &File) -> Result<Picture<'static>, DataError> {
+    if let Some((size, pixels)) = own_ppm(&file.bytes) {
+        return Ok(Picture::from_rgb(size, pixels));
+    }
+    let image = upright(file)?;
+    let size = [image.height(), image.width()].map(|side| side as usize);
+    Ok(match image.color().has_color() {
+        true => Picture::from_rgb(size, &image.into_rgb8()),
+        false => Picture::new(size, image.into_luma8().into_raw()),
+    })
+}
+
+/// The size and pixels of a PPM as we write it. For a small one, the general decoder's set-up would be most of the work.
+pub(super) fn own_ppm(bytes: &[u8]) -> Option<([usize; 2], &[u8])> {
+    let mut parts = bytes.strip_prefix(b"P6\n")?.splitn(3, |&byte| byte == b'\n');
+    let (width, height) = str::from_utf8(parts.next()?).ok()?.split_once(' ')?;
+    let size = [height.parse::<u16>().ok()?, width.parse().ok()?].map(usize::from);
+    let pixels = parts.next().filter(|&most| most == b"255").and(parts.next())?;
+    (!pixels.is_empty() && pixels.len() == 3 * size[0] * size[1]).then_some((size, pixels))
+}
+
+/// Whether it has 8 bits a channel, no transparency, no animation and no turn.
+pub(super) fn is_plain_png(bytes: &[u8]) -> bool {
+    let Ok(mut decoder) = PngDecoder::new(Cursor::new(bytes)) else { return false };
+    matches!(decoder.color_type(), ColorType::Rgb8 | ColorType::L8)
+        && decoder.is_apng().is_ok_and(|is_animated| !is_animated)
+        && decoder.orientation().is_ok_and(|turn| turn == Orientation::NoTransforms)
+}
+
+/// As a viewer shows it. An animation gives its first frame.
+pub(super) fn upright(file: &File) -> Result<DynamicImage, DataError> {
     let refuse = |cause: String, remedy| DataError::invalid(&file.path, cause, remedy);
     if file.bytes.is_empty() {
         return Err(refuse("the file is empty".into(), REPLACE));
@@ -65,20 +96,14 @@ pub(super) fn decode(file: &File) -> Result<Picture<'static>, DataError> {
     if let Ok(orientation) = orientation {
         image.apply_orientation(orientation);
     }
-    let size = [image.height(), image.width()].map(|side| side as usize);
-    if !image.color().has_color() {
-        return Ok(Picture::new(size, image.into_luma8().into_raw()));
-    }
-    let interleaved = image.into_rgb8().into_raw();
-    let mut planes = Vec::with_capacity(interleaved.len());
-    for channel in 0..3 {
-        planes.extend(interleaved.as_chunks::<3>().0.iter().map(|pixel| pixel[channel]));
-    }
-    Ok(Picture::new(size, planes))
+    Ok(image)
 }
 
 /// Whether the end marker is reached. The decoder would fill the rest of a cut file with grey.
-fn is_whole_jpeg(mut bytes: &[u8]) -> bool {
+pub(super) fn is_whole_jpeg(mut bytes: &[u8]) -> bool {
+    if bytes.ends_with(&[0xff, 0xd9]) {
+        return true;
+    }
     while let Some(at) = bytes.iter().position(|&byte| byte == 0xff) {
         bytes = &bytes[at + 1..];
         match *bytes {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{MEDIUM, cifar, is_named_as_image, mnist, table, wordnet};
+use super::{MEDIUM, cifar, is_named_as_image, mnist, shards, table, wordnet};
 use crate::files::catalogue::Catalogue;
 use crate::files::folders;
 use crate::files::tree::Tree;
@@ -31,6 +31,7 @@ pub(super) struct Packed {
 
 pub(super) enum Found {
     Packed(&'static Publisher, PathBuf),
+    Shards(PathBuf),
     Files(Box<Tree>, Box<Catalogue>),
 }
 
@@ -47,6 +48,9 @@ pub(super) fn find(usual: Option<ImageSet>, path: &Path) -> Result<Found, DataEr
     // Opening a pipe would wait for ever.
     if !metadata.is_dir() && !metadata.is_file() {
         return Err(not_found(usual, path));
+    }
+    if path.join(shards::INDEX).is_file() {
+        return Ok(Found::Shards(path.to_owned()));
     }
     let own = match usual {
         Some(ImageSet::Mnist) => Some(&mnist::PUBLISHER),
@@ -67,6 +71,9 @@ pub(super) fn find(usual: Option<ImageSet>, path: &Path) -> Result<Found, DataEr
 /// The images of one dataset, given that they are not the packed files of `tried`.
 fn within(path: &Path, tried: Option<&Publisher>) -> Result<Option<Found>, DataError> {
     let name = lower_name(path);
+    if path.join(shards::INDEX).is_file() {
+        return Ok(Some(Found::Shards(path.to_owned())));
+    }
     if path.is_file() && is_named_as_image(&name) {
         let remedy = "give the folder that holds the classes or the label table";
         return Err(DataError::invalid(path, "this is one image, not a dataset", remedy));

@@ -51,6 +51,20 @@ impl<'a> Picture<'a> {
         Self { size, planes: planes.into() }
     }
 
+    /// From rows of red, green and blue.
+    pub fn from_rgb(size: [usize; 2], pixels: &[u8]) -> Self {
+        let mut planes = Vec::with_capacity(pixels.len());
+        for channel in 0..3 {
+            planes.extend(pixels.as_chunks::<3>().0.iter().map(|pixel| pixel[channel]));
+        }
+        Self::new(size, planes)
+    }
+
+    pub fn to_rgb(&self) -> Vec<u8> {
+        let planes = [0, 1, 2].map(|channel| self.plane(channel));
+        (0..self.area()).flat_map(|at| planes.map(|plane| plane[at])).collect()
+    }
+
     fn area(&self) -> usize {
         self.size[0] * self.size[1]
     }

@@ -7,6 +7,7 @@ mod images;
 mod parallel;
 mod places;
 mod questions;
+mod shards;
 mod speech;
 mod surveys;
 mod text;

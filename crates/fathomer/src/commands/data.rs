@@ -1,6 +1,6 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use fathomer_data::{Kind, Survey};
+use fathomer_data::{ImageSet, Kind, Packed, Packing, Survey};
 use fathomer_fetch::{Dataset, FetchError, Fetcher};
 use fathomer_report::{Terminal, printable, units};
 use fathomer_zoo::WORKLOADS;
@@ -16,7 +16,8 @@ const SHOWN_PROBLEMS: usize = 50;
 
 const EXAMPLES: &str = "Examples:
   fathomer data fetch cifar10 mnist --data ~/datasets
-  fathomer data check my-photos";
+  fathomer data check my-photos
+  fathomer data shard my-photos --out my-shards";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -46,6 +47,15 @@ enum Action {
         #[arg(value_name = "DIR")]
         path: Option<PathBuf>,
     },
+    /// Write labelled images as tar shards, which `--data` reads from a disk or a store
+    Shard {
+        /// The images' folder or archive
+        #[arg(value_name = "DIR")]
+        path: PathBuf,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
 }
 
 impl Args {
@@ -54,6 +64,7 @@ impl Args {
             Action::Fetch { names, data, mirror } => fetch(&names, data, mirror).map_err(|error| {
                 if error.is_input() { Failure::input(error) } else { Failure::work(error) }
             }),
+            Action::Shard { path, out } => shard(&path, &out),
             Action::Check { path } => {
                 let path = path
                     .or_else(data_variable)
@@ -85,6 +96,37 @@ fn fetch(
         all.push(json!({ "name": name, "path": path, "downloaded": fetched.downloaded }));
     }
     Ok(Answer::new(text, json!({ "datasets": all })))
+}
+
+fn shard(path: &Path, out: &Path) -> Result<Answer, Failure> {
+    let place = out.display();
+    let is_empty = std::fs::create_dir_all(out).and_then(|()| Ok(out.read_dir()?.next().is_none()));
+    if !is_empty.map_err(|cause| {
+        Failure::input(format!("cannot write to {place}: {cause}; name another with --out"))
+    })? {
+        return Err(Failure::input(format!("{place} is not empty; name a new folder with --out")));
+    }
+    let packing =
+        Packing { usual: ImageSet::ImageNet, limit: None, has_test: true, verifies: true };
+    let Packed { labels, test_samples, bytes, notes, problems, .. } =
+        fathomer_data::pack(path, out, packing).map_err(Failure::input)?;
+    let [train, test] = [labels.len(), test_samples].map(|count| units::count(count as u64));
+    let mut lines = vec![format!(
+        "{place} has {train} training and {test} test images, in {}.",
+        units::bytes(bytes)
+    )];
+    lines.extend(notes.iter().cloned());
+    lines.extend(problems.iter().take(SHOWN_PROBLEMS).map(|problem| format!("Problem: {problem}")));
+    lines.extend(
+        (!problems.is_empty())
+            .then(|| format!("Left out, as they cannot be read: {}.", problems.len())),
+    );
+    let splits = json!({ "train": labels.len(), "test": test_samples });
+    Ok(Answer {
+        text: lines.iter().map(|line| terminal().wrap("", "  ", line)).collect(),
+        json: json!({ "path": out.to_string_lossy(), "splits": splits, "bytes": bytes, "notes": notes, "problems": problems }),
+        has_failures: !problems.is_empty(),
+    })
 }
 
 fn workloads(kind: Kind) -> Vec<&'static str> {

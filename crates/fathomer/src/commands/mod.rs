@@ -9,6 +9,7 @@ pub mod import;
 pub mod infer;
 pub mod kernels;
 pub mod list;
+pub mod loaders;
 pub mod profile;
 pub mod report;
 pub mod run;

@@ -20,6 +20,7 @@ COMMANDS = [
     "export fc --set width=16 --to onnx --out <own>",
     f"run <own>/model.onnx --batch 1,4 --threads 1 --price-per-hour 1 {QUICK}",
     "train fc --set width=16 --batch 4 --limit 8 --epochs 4 --threads 1 --on native",
+    "loaders random --limit 32 --side 8 --batch 4 --workers 0,1 --on native --budget 10ms",
     "profile trace.json",
     "import entries",
     "study study.toml",

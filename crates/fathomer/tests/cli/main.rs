@@ -7,6 +7,7 @@ mod engine;
 mod export;
 mod infer;
 mod kernels;
+mod loaders;
 mod own;
 mod profile;
 mod run;

@@ -3,6 +3,7 @@
 mod datasets;
 mod hub;
 mod server;
+mod store;
 
 use std::time::Duration;
 

@@ -41,6 +41,7 @@ impl Feed {
             let path = folder.join(format!("batch-{}.safetensors", step % files));
             let batch = dataset.batch(size, Shapes::Bucketed, seed, step)?;
             fathomer_tensor::save(&path, &batch).map_err(CaseError::files)?;
+            dataset.recycle(batch);
             Ok(path)
         };
         Self::Stored(if threads == 0 {

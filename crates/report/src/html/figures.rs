@@ -17,6 +17,7 @@ const LEAF_PIXELS: f64 = 24.0;
 pub fn draw(figure: &Figure) -> Markup {
     match figure {
         Figure::Lines { title, x, y, series } => lines(title, [*x, *y], series),
+        Figure::Bars { title, bars } => plain_bars(title, bars),
         Figure::Stacks { bars, are_shares } => stacks(bars, *are_shares),
         Figure::Ratios { title, series, rows } => ratios(title, series, rows),
         Figure::Dendrogram { tree, names } => dendrogram(tree, names),
@@ -38,8 +39,9 @@ fn axis(quantity: Quantity) -> Axis<'static> {
     let whole = &|count: f64| if count.fract() == 0.0 { count.to_string() } else { String::new() };
     match quantity {
         Quantity::Types => Axis::FromZero { unit: 1.0, label: whole },
-        Quantity::Threads => Axis::Linear(whole),
-        Quantity::CumulativeShare => {
+        Quantity::SamplesASecond => Axis::Logarithmic(&units::three_digits),
+        Quantity::Threads | Quantity::Workers => Axis::Linear(whole),
+        Quantity::CumulativeShare | Quantity::Share => {
             Axis::FromZero { unit: 0.01, label: &|share| format!("{share}%") }
         }
         Quantity::Milliseconds => Axis::Logarithmic(&units::milliseconds),
@@ -61,6 +63,8 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
             Quantity::Types => "by the number of types",
             Quantity::Threads => "by threads; logarithmic",
             Quantity::QueriesASecond => "by queries a second; logarithmic",
+            Quantity::Workers if y == Quantity::Share => "by workers",
+            Quantity::Workers => "by workers; logarithmic",
             _ => "by time",
         },
         curves: curves.collect(),
@@ -70,6 +74,23 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
         has_dots: x != Quantity::Seconds,
     };
     html! { div { (chart.draw()) (legend(series.iter().map(|it| it.0.as_str()).enumerate())) } }
+}
+
+/// One of no length keeps its colour for the other figures.
+fn plain_bars(title: &str, bars: &[(String, f64)]) -> Markup {
+    let longest = bars.iter().map(|bar| bar.1).fold(0.0, f64::max);
+    html! {
+        @if longest > 0.0 { figure {
+            figcaption { (title) }
+            div.stacks { @for (at, (name, value)) in bars.iter().enumerate().filter(|it| it.1.1 > 0.0) {
+                span { (printable(name)) }
+                svg role="img" aria-label={ (title) " of " (printable(name)) } {
+                    rect.(colour(at)) width=(percent(value / longest)) height="100%" {}
+                }
+                b { (units::three_digits(*value)) }
+            } }
+        } }
+    }
 }
 
 fn stacks(bars: &Series<f64>, are_shares: bool) -> Markup {

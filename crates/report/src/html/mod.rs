@@ -69,6 +69,9 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @for (number, board) in boards.iter().enumerate() { (boards::card(board, number, &layout)) }
                     @if unshown > 0 { p.aside { (units::counted(unshown, "smaller board")) " are left to the CSV export." } }
                     @if let Some(section) = &seeds::section(records) { (sections::card(section)) }
+                    @let loaders = crate::loaders::sections(records, true);
+                    @if !loaders.is_empty() { h2 { "Data loaders" } }
+                    @for section in &loaders { (sections::card(section)) }
                     (analyses(&layout))
                     @if !contests.is_empty() { h2 { "Evidence" } }
                     @for group in &layout.machines {

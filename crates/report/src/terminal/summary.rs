@@ -66,6 +66,26 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
     blocks.join("\n")
 }
 
+/// The results of one command of `loaders`.
+pub fn loaders(records: &[Record], terminal: &Terminal) -> String {
+    let machine =
+        records.first().map(|it| format!("{}, {}", it.machine.cpu, machine_outline(&it.machine)));
+    let mut blocks = vec![terminal.paragraph("", &machine.unwrap_or_default())];
+    blocks.extend(
+        crate::loaders::sections(records, false).iter().map(|it| sections::render(it, terminal)),
+    );
+    let mut logged = HashSet::new();
+    for record in records.iter().filter(|it| it.status.is_failure() && logged.insert(&it.backend)) {
+        let lines = Vec::from_iter(record.log_tail.iter().flat_map(|tail| tail.lines()));
+        let last = lines[lines.len().saturating_sub(LOG_LINES)..]
+            .iter()
+            .map(|line| format!("  {}\n", printable(line)));
+        let heading = format!("The end of {}'s log:\n", printable(&record.backend));
+        blocks.extend((!lines.is_empty()).then(|| heading + &String::from_iter(last)));
+    }
+    blocks.join("\n")
+}
+
 pub fn recommendations(records: &[Record], terminal: &Terminal) -> String {
     crate::advice::sections(records)
         .iter()

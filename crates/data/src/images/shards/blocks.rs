@@ -1,0 +1,91 @@
+//! Reads a store's shards in ranges, ahead of need and in bounded memory.
+//!
+//! A request for each sample would wait for the network each time. So an epoch shuffles blocks of
+//! samples, and then the samples of each window of blocks.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::{Remote, Shard};
+
+const BLOCK_BYTES: u64 = 1 << 20;
+/// In blocks.
+pub(crate) const WINDOW: usize = 32;
+/// The window in use, the next, and those that threads a batch or two apart may be in.
+const KEPT: usize = 4 * WINDOW;
+
+struct Block {
+    file: Arc<str>,
+    first_row: usize,
+    bytes: Range<u64>,
+}
+
+type Fetch = Arc<OnceLock<Result<Vec<u8>, String>>>;
+
+pub(super) struct Blocks {
+    remote: Arc<dyn Remote>,
+    blocks: Vec<Block>,
+    /// By epoch and block, oldest first. Each epoch reads anew, so a small dataset acts as a large one.
+    fetches: Mutex<VecDeque<((u64, usize), Fetch)>>,
+}
+
+impl Blocks {
+    pub fn new(remote: Arc<dyn Remote>, shards: &[Shard]) -> Self {
+        let (mut blocks, mut row) = (Vec::<Block>::new(), 0);
+        for shard in shards {
+            let (file, first) = (Arc::<str>::from(&*shard.file), blocks.len());
+            for bytes in shard.samples.iter().map(|sample| sample.range()) {
+                match blocks[first..].last_mut() {
+                    Some(last) if bytes.end - last.bytes.start <= BLOCK_BYTES => {
+                        last.bytes.end = bytes.end;
+                    }
+                    _ => blocks.push(Block { file: file.clone(), first_row: row, bytes }),
+                }
+                row += 1;
+            }
+        }
+        Self { remote, blocks, fetches: Mutex::default() }
+    }
+
+    pub fn of(&self, row: usize) -> usize {
+        self.blocks.partition_point(|block| block.first_row <= row) - 1
+    }
+
+    pub fn expect(&self, rows: &[usize], epoch: u64) {
+        let mut seen = Vec::new();
+        for block in rows.iter().map(|&row| self.of(row)) {
+            if !seen.contains(&block) && seen.len() < WINDOW {
+                seen.push(block);
+                self.fetch(block, epoch);
+            }
+        }
+    }
+
+    /// `bytes` are the row's, in its shard.
+    pub fn read(&self, row: usize, bytes: Range<u64>, epoch: u64) -> Result<Vec<u8>, String> {
+        let block = self.of(row);
+        let [start, end] = [bytes.start, bytes.end].map(|at| at - self.blocks[block].bytes.start);
+        let fetch = self.fetch(block, epoch);
+        Ok(fetch.wait().as_ref()?[start as usize..end as usize].to_vec())
+    }
+
+    fn fetch(&self, block: usize, epoch: u64) -> Fetch {
+        let mut fetches = self.fetches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, fetch)) = fetches.iter().rfind(|(key, _)| *key == (epoch, block)) {
+            return fetch.clone();
+        }
+        let (fetch, Block { file, bytes, .. }) = (Fetch::default(), &self.blocks[block]);
+        let (result, remote, file, bytes) =
+            (fetch.clone(), self.remote.clone(), file.clone(), bytes.clone());
+        let read = move || _ = result.set(remote.read(&file, Some(bytes)));
+        if let Err(cause) = std::thread::Builder::new().spawn(read) {
+            _ = fetch.set(Err(format!("cannot start a thread to read with: {cause}")));
+        }
+        if fetches.len() == KEPT {
+            fetches.pop_front();
+        }
+        fetches.push_back(((epoch, block), fetch.clone()));
+        fetch
+    }
+}

@@ -1,0 +1,368 @@
+//! The results of `loaders`: a section for each scenario, and one for the formats and stages.
+
+use std::collections::BTreeMap;
+
+use fathomer_analysis::loading::{self, NO_WAITING, ranked};
+use fathomer_analysis::{Speedup, Verdict};
+use fathomer_results::{Loading, Record, Status, Task};
+
+use crate::contest::or_none;
+use crate::section::{Figure, Grid, Quantity, Section, Series};
+use crate::units::{self, milliseconds, three_digits};
+
+const NAMED_IN_A_TITLE: [&str; 5] = ["classes", "ranks", "store", "delay", "with"];
+
+/// The records that took turns together, by loader and then by workers.
+struct Group<'a> {
+    loaders: Vec<(String, Vec<&'a Record>)>,
+}
+
+/// Of the latest run of each task on each machine. With `is_wide`, all figures are in one table.
+pub fn sections(records: &[Record], is_wide: bool) -> Vec<Section> {
+    let mut by_id = BTreeMap::<&str, Vec<&Record>>::new();
+    for (record, loading) in records.iter().filter_map(|it| Some((it, it.loading.as_ref()?))) {
+        by_id.entry(&loading.group).or_default().push(record);
+    }
+    let mut groups = Vec::from_iter(by_id.into_values().map(Group::new));
+    groups.sort_by_key(|group| &group.first().created);
+    let keys = Vec::from_iter(groups.iter().map(Group::key));
+    let mut at = 0;
+    groups.retain(|_| {
+        at += 1;
+        !keys[at..].contains(&keys[at - 1])
+    });
+
+    let has_machines =
+        groups.iter().any(|it| it.first().machine.cpu != groups[0].first().machine.cpu);
+    let mut sections = Vec::new();
+    for own in groups.chunk_by(|a, b| a.data() == b.data()) {
+        let data = own[0].data()
+            + &if has_machines {
+                format!(", on {}", own[0].first().machine.cpu)
+            } else {
+                String::new()
+            };
+        sections.extend(own.iter().flat_map(|group| group.sections(&data, is_wide)));
+        sections.extend(formats(own, &data));
+    }
+    sections
+}
+
+fn workers(record: &Record) -> usize {
+    record.loading.as_ref().map_or(0, |loading| loading.workers)
+}
+
+fn figure(record: &Record, name: &str) -> Option<f64> {
+    ranked(record).and(record.figures.get(name).copied())
+}
+
+fn best<'a>(records: &[&'a Record]) -> Option<(&'a Record, f64)> {
+    let rated = records
+        .iter()
+        .filter_map(|&record| Some((record, ranked(record).and(record.samples_per_s)?)));
+    rated.max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+fn interval(speedup: Speedup) -> String {
+    format!(
+        "{} ({} to {})",
+        units::ratio(speedup.ratio),
+        three_digits(speedup.low),
+        three_digits(speedup.high)
+    )
+}
+
+impl<'a> Group<'a> {
+    fn new(mut records: Vec<&'a Record>) -> Self {
+        let position = |record: &Record| record.lineup.as_ref().map_or(0, |lineup| lineup.position);
+        records.sort_by_key(|record| (position(record), workers(record)));
+        let named = |own: &[&'a Record]| {
+            let (name, at) = (own[0].backend.clone(), position(own[0]));
+            let is_twice =
+                records.iter().any(|other| other.backend == name && position(other) != at);
+            (if is_twice { format!("{name} #{}", at + 1) } else { name }, own.to_vec())
+        };
+        Self { loaders: records.chunk_by(|a, b| position(a) == position(b)).map(named).collect() }
+    }
+
+    fn first(&self) -> &'a Record {
+        self.loaders[0].1[0]
+    }
+
+    /// What a later run must have to replace this one.
+    fn key(&self) -> impl PartialEq + use<'a> {
+        let all = self.loaders.iter().flat_map(|(_, own)| own);
+        let tasks = Vec::from_iter(all.map(|it| (&it.backend, &it.task)));
+        (&self.first().machine.cpu, self.first().data.as_ref().map(|data| &data.hash), tasks)
+    }
+
+    fn data(&self) -> String {
+        let samples = self.first().data.as_ref().and_then(|data| data.samples).unwrap_or(0);
+        format!("{}, {}", self.first().task.workload, units::counted(samples as usize, "image"))
+    }
+
+    fn sections(&self, data: &str, is_wide: bool) -> Vec<Section> {
+        let Task { set, batch, threads, .. } = &self.first().task;
+        let named =
+            NAMED_IN_A_TITLE.iter().filter_map(|key| Some(format!(", {key} {}", set.get(*key)?)));
+        let scenario = set.get("scenario").cloned().unwrap_or_default() + &String::from_iter(named);
+        let title =
+            format!("{data}: {scenario}; batch {batch}, {}", units::counted(*threads, "core"));
+        let has_step = set.contains_key("with");
+        let mut sentences = if has_step { self.waiting() } else { Vec::from_iter(self.fastest()) };
+        sentences.extend(self.caveats());
+
+        let mut figures = Vec::new();
+        let bars =
+            self.loaders.iter().map(|(name, own)| (name.clone(), best(own).map_or(0.0, |it| it.1)));
+        let is_swept = self.loaders.iter().any(|(_, own)| own.len() > 1);
+        let title_of_bars = if is_swept {
+            "Samples a second, with its best number of workers"
+        } else {
+            "Samples a second"
+        };
+        figures.push(Figure::Bars { title: title_of_bars, bars: bars.collect() });
+        if is_swept {
+            let (title, y, series) = match has_step {
+                true => ("Time spent waiting", Quantity::Share, self.curves(|it| it.waiting_share)),
+                false => (
+                    "Samples a second",
+                    Quantity::SamplesASecond,
+                    self.curves(|it| it.samples_per_s),
+                ),
+            };
+            figures.push(Figure::Lines { title, x: Quantity::Workers, y, series });
+        }
+
+        let (speed, costs) = (self.speed(), self.costs());
+        let resources =
+            Section { title: "What each uses".to_owned(), grid: costs, ..Section::default() };
+        let mut main = Section { title, sentences, figures, grid: speed };
+        if is_wide {
+            main.grid.headings.extend_from_slice(&resources.grid.headings[2..]);
+            main.grid
+                .rows
+                .iter_mut()
+                .zip(&resources.grid.rows)
+                .for_each(|(row, more)| row.extend_from_slice(&more[2..]));
+            return vec![main];
+        }
+        let has_any = self.loaders.iter().any(|(_, own)| best(own).is_some());
+        [main].into_iter().chain(has_any.then_some(resources)).collect()
+    }
+
+    fn curves(&self, figure: fn(&Record) -> Option<f64>) -> Series<[f64; 2]> {
+        let points = |own: &[&Record]| {
+            own.iter()
+                .filter_map(|it| Some([workers(it) as f64, ranked(it).and(figure(it))?]))
+                .collect()
+        };
+        self.loaders.iter().map(|(name, own)| (name.clone(), points(own))).collect()
+    }
+
+    fn grid(
+        &self,
+        headings: &[&str],
+        cells: impl Fn(&Record, Option<&Loading>) -> Vec<String>,
+    ) -> Grid {
+        let all = self
+            .loaders
+            .iter()
+            .flat_map(|(name, own)| own.iter().map(move |record| (name, record)));
+        let rows = all.map(|(name, record)| {
+            [vec![name.clone(), workers(record).to_string()], cells(record, ranked(record))]
+                .concat()
+        });
+        Grid::new(&["loader"], ["workers"].iter().chain(headings)).with(rows)
+    }
+
+    fn speed(&self) -> Grid {
+        let headings =
+            ["samples/s", "waiting", "step", "speed-up", "result", "gap p50", "p99", "longest"];
+        let grid = self.grid(&headings, |record, loading| {
+            let baseline =
+                self.loaders[0].1.iter().find(|it| it.task == record.task && it.id != record.id);
+            let speedup = baseline.and_then(|baseline| loading::speedup(baseline, record));
+            let result = match (record.status, speedup.map(|it| it.verdict)) {
+                (Status::Ok, None) => String::new(),
+                (Status::Ok, Some(verdict)) => format!("{verdict:?}").to_lowercase(),
+                (status, _) => status.to_string(),
+            };
+            let gaps = loading.and_then(|it| it.gaps);
+            let times = [
+                gaps.map(|it| it.p50_ms),
+                gaps.and_then(|it| it.p99_ms),
+                gaps.map(|it| it.longest_ms),
+            ];
+            let first = [
+                or_none(loading.and(record.samples_per_s).map(three_digits)),
+                loading.and(record.waiting_share).map(units::percent).unwrap_or_default(),
+                loading.and(record.step_ms).map(milliseconds).unwrap_or_default(),
+                speedup.map(interval).unwrap_or_default(),
+                result,
+            ];
+            first.into_iter().chain(times.map(|time| or_none(time.map(milliseconds)))).collect()
+        });
+        Grid { dispensable: &["longest", "gap p50", "step", "p99", "speed-up"], ..grid }
+    }
+
+    fn costs(&self) -> Grid {
+        let headings =
+            ["start", "set-up", "first batch", "cores", "memory", "read/sample", "page cache"];
+        let grid = self.grid(&headings, |record, loading| {
+            let times = ["start_s", "setup_s", "first_batch_s"]
+                .map(|name| figure(record, name).map(units::seconds));
+            let cache = |share: f64| match share {
+                0.99.. => "warm".to_owned(),
+                ..0.01 => "cold".to_owned(),
+                _ => units::percent(share),
+            };
+            let rest = [
+                figure(record, "cores").map(|cores| format!("{cores:.2}")),
+                loading.and(record.peak_memory_bytes).map(units::bytes),
+                figure(record, "read_bytes_per_sample")
+                    .map(|bytes| format!("{:.1} KiB", bytes / 1024.0)),
+                figure(record, "page_cache_share").map(cache),
+            ];
+            times.into_iter().chain(rest).map(or_none).collect()
+        });
+        Grid { dispensable: &["start", "page cache", "read/sample", "set-up"], ..grid }
+    }
+
+    fn fastest(&self) -> Option<String> {
+        let mut all =
+            Vec::from_iter(self.loaders.iter().filter_map(|(name, own)| Some((name, best(own)?))));
+        all.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+        let (name, (record, rate)) = *all.first()?;
+        let start = format!(
+            "{name} gives {} samples a second with {}",
+            three_digits(rate),
+            units::counted(workers(record), "worker")
+        );
+        let rivals = all[1..].iter().filter_map(|(rival, (other, _))| {
+            let speedup = loading::speedup(other, record)?;
+            let doubt = if speedup.verdict == Verdict::Faster {
+                ""
+            } else {
+                ", which is not clearly faster"
+            };
+            Some(format!("{} {rival}{doubt}", interval(speedup)))
+        });
+        let rivals = Vec::from_iter(rivals).join("; ");
+        Some(if rivals.is_empty() {
+            start + "."
+        } else {
+            format!("{start}. Against each other's best, with 95% intervals, that is {rivals}.")
+        })
+    }
+
+    fn waiting(&self) -> Vec<String> {
+        let sentence = |(name, own): &(String, Vec<&Record>)| {
+            let shares = own.iter().filter_map(|&it| Some((it, ranked(it).and(it.waiting_share)?)));
+            let (least, share) = shares.min_by(|a, b| a.1.total_cmp(&b.1))?;
+            let cause = ranked(least)?.stages.and_then(loading::cause);
+            let cause = cause.map(|(stage, share)| {
+                format!(
+                    " Its slowest stage is {stage}, with {:.0}% of a sample's time.",
+                    100.0 * share
+                )
+            });
+            let verdict = match loading::fewest_workers(own) {
+                Some(enough) => {
+                    format!(
+                        "{name} keeps the step waiting under {:.0}% of the time with {}.",
+                        100.0 * NO_WAITING,
+                        units::counted(workers(enough), "worker")
+                    )
+                }
+                None => {
+                    let cores = figure(least, "cpu_ms_per_sample")? * least.task.batch as f64
+                        / least.step_ms?;
+                    format!(
+                        "{name} keeps the step waiting with any workers tried: {} of the time with {}. To keep up, it needs {} cores of its own.",
+                        units::percent(share),
+                        workers(least),
+                        three_digits(cores)
+                    )
+                }
+            };
+            Some(verdict + &cause.unwrap_or_default())
+        };
+        self.loaders.iter().filter_map(sentence).collect()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        for (name, record) in
+            self.loaders.iter().flat_map(|(name, own)| own.iter().map(move |it| (name, it)))
+        {
+            let trouble =
+                record.reason.iter().map(|reason| format!("{name} ({}): {reason}.", record.status));
+            let doubts = record.warnings.iter().map(|warning| format!("{name}: {warning}."));
+            let is_debug = record.settings.get("build").is_some_and(|build| build == "debug");
+            let is_apart =
+                ranked(record).is_some_and(|it| !it.interleaved) && self.loaders.len() > 1;
+            let general = [
+                (is_debug, "This is a debug build, so native is far slower than it would be."),
+                (
+                    is_apart,
+                    "The loaders ran one after the other, so the machine's drift is in their ratios.",
+                ),
+            ];
+            for sentence in trouble
+                .chain(doubts)
+                .chain(general.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()))
+            {
+                if !all.contains(&sentence) {
+                    all.push(sentence);
+                }
+            }
+        }
+        all
+    }
+}
+
+/// One row for each copy of the data.
+fn formats(groups: &[Group<'_>], data: &str) -> Option<Section> {
+    let mut rows = Vec::<Vec<String>>::new();
+    for (name, record) in groups
+        .iter()
+        .rev()
+        .flat_map(|it| it.loaders.iter().rev())
+        .flat_map(|(name, own)| own.iter().map(move |it| (name, it)))
+    {
+        let Some((loading, conversion)) = ranked(record).and_then(|it| Some((it, it.conversion?)))
+        else {
+            continue;
+        };
+        let place = if record.task.set.contains_key("store") { "store" } else { "disk" };
+        let stages = loading
+            .stages
+            .map_or([None; 3], |it| [it.read_ms, it.decode_ms, it.transform_ms].map(Some));
+        let mut row =
+            vec![name.clone(), place.to_owned(), or_none(record.settings.get("format").cloned())];
+        row.extend([
+            units::seconds(conversion.seconds),
+            units::bytes(conversion.bytes),
+            units::count(conversion.files),
+        ]);
+        row.extend(stages.map(|time| or_none(time.map(milliseconds))));
+        if rows.iter().all(|known| known[..2] != row[..2]) {
+            rows.insert(0, row);
+        }
+    }
+    let grid = Grid::new(
+        &["loader", "from", "format"],
+        ["conversion", "size", "files", "read", "decode", "transform"],
+    )
+    .with(rows);
+    let mut sentences = vec!["The last three are a sample's times on one thread.".to_owned()];
+    sentences.extend(groups[0].first().data.iter().flat_map(|data| data.notes.clone()));
+    let grid = Grid { dispensable: &["files", "format"], ..grid };
+    (!grid.rows.is_empty()).then(|| Section {
+        title: format!("{data}: formats and stages"),
+        sentences,
+        grid,
+        ..Section::default()
+    })
+}
