@@ -42,6 +42,17 @@ pub(crate) fn summarise(record: &mut Record) {
     record.step_ms = usual(&|it| Some(1e3 * stepped(it)? / total(it, |turn| turn.batches as f64)));
     record.peak_memory_bytes = rounds.iter().filter_map(|round| round.memory_bytes).max();
     let figures = [
+        (
+            "step_slowdown",
+            usual(&|round| {
+                median(
+                    round
+                        .turns
+                        .iter()
+                        .filter_map(|it| Some(it.stepped_s / it.batches as f64 / it.lone_step_s?)),
+                )
+            }),
+        ),
         ("start_s", usual(&|it| Some(it.start_s))),
         ("setup_s", usual(&|it| Some(it.setup_s))),
         ("first_batch_s", usual(&|it| Some(it.first_batch_s))),
@@ -105,6 +116,7 @@ mod tests {
                 seconds: seconds / speed,
                 waited_s,
                 stepped_s: 1.0,
+                lone_step_s: None,
             };
             LoadingRound { turns: vec![turn(0.01), turn(1.99)], ..LoadingRound::default() }
         };

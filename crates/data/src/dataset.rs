@@ -286,6 +286,19 @@ impl Dataset {
         self.stored::<Store>().map_or(Ok(()), |store| store.rehearse(rows, stage, draws))
     }
 
+    /// About how many are fetched from a store before they are wanted.
+    pub fn read_ahead_samples(&self) -> usize {
+        2 * self.window()
+    }
+
+    /// The samples in a window of blocks; zero unless they lie in a store.
+    fn window(&self) -> usize {
+        self.opened
+            .samples
+            .block(self.rows[0])
+            .map_or(0, |_| WINDOW * self.samples() / self.blocks.len())
+    }
+
     /// A run of the epoch's order, so that ranks seldom fetch the same block.
     fn share(&self, Pass { rank, ranks, .. }: Pass) -> Range<usize> {
         self.samples() * rank / ranks..self.samples() * (rank + 1) / ranks
@@ -293,10 +306,7 @@ impl Dataset {
 
     /// Starts to fetch a batch's places in the epoch's order, and those a window later in its share.
     fn read_ahead(&self, epoch: Epoch, share: Range<usize>, own: Range<usize>) {
-        if self.opened.samples.block(self.rows[0]).is_none() {
-            return;
-        }
-        let window = (WINDOW * self.samples() / self.blocks.len()).min(share.len());
+        let window @ 1.. = self.window().min(share.len()) else { return };
         for start in [own.start, own.start + window].map(|start| start - share.start) {
             let epoch = Epoch { number: epoch.number + (start / share.len()) as u64, ..epoch };
             let order =

@@ -79,6 +79,7 @@ impl Plan {
         let outpost =
             settings.store.as_ref().map(|_| Outpost::new(&settings, scratch.path())).transpose()?;
         let stock = Stock::new(&settings, scratch.path(), progress)?;
+        settings.require_memory(stock.job.transform.side, stock.job.samples)?;
         let kept = stock.labels_of(&settings.classes)?;
         for &scenario in &settings.scenarios {
             let classes = (scenario == Scenario::Filter).then_some(&kept[..]);

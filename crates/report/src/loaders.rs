@@ -267,6 +267,14 @@ impl<'a> Group<'a> {
                     100.0 * share
                 )
             });
+            let is_cold = figure(least, "page_cache_share").is_some_and(|share| share < 0.99);
+            let disk = is_cold.then(|| " But its copy was not all in the page cache, and those times leave the disk out.".to_owned());
+            let slowdown = figure(loading::fewest_workers(own).unwrap_or(least), "step_slowdown");
+            let slowdown = slowdown.map(|it| {
+                format!(" Sharing the cores, a step takes {} its time alone.", units::ratio(it))
+            });
+            let ranks: f64 =
+                least.task.set.get("ranks").and_then(|it| it.parse().ok()).unwrap_or(1.0);
             let verdict = match loading::fewest_workers(own) {
                 Some(enough) => {
                     format!(
@@ -276,8 +284,9 @@ impl<'a> Group<'a> {
                     )
                 }
                 None => {
-                    let cores = figure(least, "cpu_ms_per_sample")? * least.task.batch as f64
-                        / least.step_ms?;
+                    let cores =
+                        figure(least, "cpu_ms_per_sample")? * least.task.batch as f64 * ranks
+                            / least.step_ms?;
                     format!(
                         "{name} keeps the step waiting with any workers tried: {} of the time with {}. To keep up, it needs {} cores of its own.",
                         units::percent(share),
@@ -286,7 +295,7 @@ impl<'a> Group<'a> {
                     )
                 }
             };
-            Some(verdict + &cause.unwrap_or_default())
+            Some([Some(verdict), slowdown, cause, disk].into_iter().flatten().collect())
         };
         self.loaders.iter().filter_map(sentence).collect()
     }

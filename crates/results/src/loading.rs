@@ -70,4 +70,6 @@ pub struct LoadingTurn {
     /// Summed over the ranks: for batches, and in the steps of `--with`.
     pub waited_s: f64,
     pub stepped_s: f64,
+    /// A workload's step just afterwards, with the loader suspended.
+    pub lone_step_s: Option<f64>,
 }

@@ -78,5 +78,7 @@ def stages(job: Job) -> Stages:
 
 
 def settings(job: Job) -> dict[str, str]:
-    stored_as = "Arrow" if job.address is None else "Parquet, streamed"
-    return {**loading_torch.settings(job), "format": stored_as, "workers": "processes"}
+    own = {"format": "Arrow", "workers": "processes"}
+    if job.address:
+        own |= {"format": "Parquet, streamed", "read_ahead": str(BUFFER * max(job.workers, 1))}
+    return {**loading_torch.settings(job), **own}

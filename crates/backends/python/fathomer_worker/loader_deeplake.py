@@ -14,8 +14,8 @@ from .loading_torch import Pipeline
 PACKAGES = ["deeplake", "torch", "torchvision"]
 APPENDED = 1024
 
-# It reports to Sentry as it is imported, and has no switch for that. Its curl gives up on a proxy of
-# an unknown kind before any look-up, and its S3 client takes no proxy from the environment.
+# It reports to Sentry as it is imported, and has no switch for that. Its curl gives up on a proxy
+# of an unknown kind before any look-up, and its S3 client takes no proxy from the environment.
 os.environ |= {"https_proxy": "none://none", "no_proxy": "none"}
 deeplake: Any = importlib.import_module("deeplake")
 

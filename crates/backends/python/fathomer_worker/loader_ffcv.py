@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import cv2
+import numba
 import numpy as np
 import torch.distributed
 from ffcv import transforms
@@ -53,8 +54,8 @@ def convert(job: Job) -> None:
 
 
 def open_loader(job: Job) -> Epochs:
-    if not job.workers:
-        raise UnsupportedError("it always has at least one worker")
+    if not 1 <= job.workers <= numba.config.NUMBA_NUM_THREADS:
+        raise UnsupportedError("it takes from one worker to one for each core")
     given = job.transform
     if given.shift is None:
         size, area, aspect = (given.side, given.side), tuple(given.area), tuple(given.aspect)

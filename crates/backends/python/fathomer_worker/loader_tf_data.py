@@ -97,8 +97,6 @@ def files(job: Job) -> list[str]:
 
 
 def open_loader(job: Job) -> Epochs:
-    if job.ranks > job.shards():
-        raise UnsupportedError(f"it needs a shard for each rank, and has {job.shards()}")
     tf.random.set_seed(job.seed + job.rank)
     calls, normalise = job.workers or None, normaliser(job)
 
@@ -107,7 +105,10 @@ def open_loader(job: Job) -> Epochs:
         return image if job.raw else normalise(image), example["label"], example["id"]
 
     dataset = tf.data.Dataset.from_tensor_slices(files(job)).shard(job.ranks, job.rank)
-    dataset = dataset.shuffle(job.shards()).interleave(tf.data.TFRecordDataset, cycle_length=4)
+    dataset = dataset.shuffle(job.shards())
+    dataset = dataset.interleave(
+        tf.data.TFRecordDataset, 4, num_parallel_calls=calls and min(calls, 4)
+    )
     if job.classes is None:
         dataset = dataset.shuffle(BUFFER).map(lambda record: prepare(parse(record)), calls)
     else:
@@ -150,4 +151,4 @@ def stages(job: Job) -> Stages:
 
 
 def settings(_: Job) -> dict[str, str]:
-    return {"format": "TFRecord", "workers": "threads", "shuffle_buffer": str(BUFFER)}
+    return {"format": "TFRecord", "workers": "threads", "read_ahead": str(BUFFER)}

@@ -42,7 +42,7 @@ def open_loader(job: Job) -> Epochs:
     pipeline, dataset = Pipeline(job), records(job)
     if job.classes is not None:
         dataset = dataset.select(lambda record: job.keeps(int(record["cls"])))
-    dataset = dataset.shuffle(BUFFER).to_tuple("image", "cls", "__key__")
+    dataset = dataset.shuffle(BUFFER, initial=BUFFER).to_tuple("image", "cls", "__key__")
     loader = pipeline.loader(dataset.map_tuple(pipeline.prepare, int, int))
     return lambda _: pipeline.finish(loader)
 
@@ -53,5 +53,9 @@ def stages(job: Job) -> Stages:
 
 
 def settings(job: Job) -> dict[str, str]:
-    own = {"format": "tar shards", "workers": "processes", "shuffle_buffer": str(BUFFER)}
+    own = {
+        "format": "tar shards",
+        "workers": "processes",
+        "read_ahead": str(BUFFER * max(job.workers, 1)),
+    }
     return {**loading_torch.settings(job), **own}

@@ -95,7 +95,8 @@ class Session:
 
     def show(self, request: Message) -> Message:
         side = self.stream.job.transform.side
-        parts: dict[str, list[np.ndarray]] = {"images": [], "labels": [], "ids": []}
+        none = np.zeros(0, np.int64)
+        parts: dict[str, list[np.ndarray]] = {"images": [], "labels": [none], "ids": [none]}
         count = 0
         while count < request["samples"] and (batch := self.stream.next()) is not None:
             images = np.asarray(batch[0])
@@ -115,7 +116,7 @@ class Session:
             parts["ids"].append(ids)
             count += len(ids)
         tensors = {name: np.concatenate(each) for name, each in parts.items() if each}
-        save_file(tensors, request["out"])
+        save_file({**tensors, "ended": np.array([self.stream.batches is None])}, request["out"])
         return {"type": "done"}
 
     def stages(self, request: Message) -> Message:
@@ -143,6 +144,9 @@ def import_loader(name: str) -> ModuleType:
 
 def main() -> None:
     os.environ.update(QUIET)
+    if region := os.environ.get("AWS_REGION"):
+        # The only name that botocore knows.
+        os.environ["AWS_DEFAULT_REGION"] = region
     loader = import_loader(OPTIONS["loader"])
     session = Session(loader)
     versions = {name: importlib.metadata.version(name) for name in getattr(loader, "PACKAGES", [])}

@@ -56,6 +56,7 @@ class Job:
     workers: int
     rank: int
     ranks: int
+    readers: int
     seed: int
     options: dict[str, str]
 
@@ -79,9 +80,10 @@ class Job:
         return self.classes is None or label in self.classes
 
     def shards(self) -> int:
-        """How many to cut the data into: of about 100 MB, and enough for 32 readers."""
+        """How many to cut the data into: of up to 100 MB, and the same number for each reader."""
         size = sum(shard.stat().st_size for shard in self.source.glob("*.tar"))
-        return min(self.samples, 32 * -(-size // 3_200_000_000))
+        least = max(32, size // 100_000_000 + 1)
+        return min(self.samples, self.readers * -(-least // self.readers))
 
     def pixels(self, data: bytes) -> Any:
         """A raw sample as an array, channels last."""

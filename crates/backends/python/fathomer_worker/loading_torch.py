@@ -90,4 +90,4 @@ class Pipeline:
 
 
 def settings(job: Job) -> dict[str, str]:
-    return {"normalise": job.options.get("normalise", "batch"), "decoder": "torchvision"}
+    return {"normalise": job.options.get("normalise", "sample"), "decoder": "torchvision"}

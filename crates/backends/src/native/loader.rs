@@ -68,7 +68,13 @@ impl Loader {
             threads => Box::new(prefetch(0..u64::MAX, threads, make)),
         };
         let build = if cfg!(debug_assertions) { "debug" } else { "release" };
-        let settings = [("format", "tar shards"), ("workers", "threads"), ("build", build)];
+        let ahead = &dataset.read_ahead_samples().to_string();
+        let settings = [
+            ("format", "tar shards"),
+            ("workers", "threads"),
+            ("build", build),
+            ("read_ahead", ahead),
+        ];
         let loaded = Loaded {
             settings: settings.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
             setup_seconds: started.elapsed().as_secs_f64(),
@@ -105,13 +111,13 @@ impl Loader {
 
     pub fn show(&mut self, show: &Show) -> Outcome<Reply> {
         let (mut ids, mut labels, mut pixels) = (Vec::new(), Vec::new(), Vec::new());
-        let mut shape = loop {
+        let (mut shape, has_ended) = loop {
             let ((tensors, own), epoch) = self.next()?;
             ids.extend(own.into_iter().map(|id| id as i64));
             labels.extend(tensors["labels"].as_i64().into_iter().flatten());
             pixels.extend(tensors["images"].as_f32().filter(|_| show.pixels).into_iter().flatten());
             if epoch.is_some() || ids.len() >= show.samples {
-                break tensors["images"].shape().to_vec();
+                break (tensors["images"].shape().to_vec(), epoch.is_some());
             }
             self.dataset.recycle(tensors);
         };
@@ -121,6 +127,7 @@ impl Loader {
             lists.map(|(name, list)| (name.to_owned(), Tensor::i64([list.len()], list))),
         );
         all.extend(show.pixels.then(|| ("images".to_owned(), Tensor::f32(shape, pixels))));
+        all.insert("ended".to_owned(), Tensor::bool([1], vec![has_ended]));
         fathomer_tensor::save(&show.out, &all)?;
         Ok(Reply::Done)
     }

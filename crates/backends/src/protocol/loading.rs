@@ -28,6 +28,8 @@ pub struct LoaderJob {
     pub workers: usize,
     pub rank: usize,
     pub ranks: usize,
+    /// The most workers of all ranks in any task on this copy.
+    pub readers: usize,
     pub seed: u64,
     pub options: BTreeMap<String, String>,
 }
@@ -72,7 +74,7 @@ pub struct Taken {
     pub epochs: Vec<u64>,
 }
 
-/// Writes `ids` and `labels` of batches, until there are so many samples or the epoch ends.
+/// Writes `ids` and `labels` of batches, until there are so many samples or the epoch has `ended`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Show {
     pub samples: usize,

@@ -5,14 +5,18 @@ use std::time::{Duration, Instant};
 use super::{Fault, FaultKind, Worker, refusal};
 use crate::protocol::{LOADER, Loaded, LoaderJob, Reply, Request, Show, Take, Taken};
 
-/// A large dataset is given time to pass even at ten samples a second.
-const A_SAMPLE: Duration = Duration::from_millis(100);
+/// A large dataset is given time to be converted even at fifty samples a second.
+const A_SAMPLE: Duration = Duration::from_millis(20);
 
 impl Worker {
     pub fn convert(&mut self, job: LoaderJob) -> Result<(), Fault> {
         self.require_loader()?;
-        let samples = job.samples;
-        self.pass(&Request::Convert { job }, samples, "converting the data")
+        let (deadline, phase) =
+            (self.work_deadline.max(A_SAMPLE * job.samples as u32), "converting the data");
+        match self.ask(&Request::Convert { job }, deadline, phase)? {
+            Reply::Done => Ok(()),
+            other => Err(refusal(&mut self.link, other, "done", phase)),
+        }
     }
 
     pub fn open(&mut self, job: LoaderJob) -> Result<Loaded, Fault> {
@@ -25,8 +29,7 @@ impl Worker {
     }
 
     pub fn show(&mut self, request: Show) -> Result<(), Fault> {
-        let samples = request.samples;
-        self.pass(&Request::Show(request), samples, "giving a checked epoch")
+        self.command(&Request::Show(request), "giving checked batches")
     }
 
     /// Gives as many batches as were asked for, in no more time than it took to answer.
@@ -57,13 +60,6 @@ impl Worker {
         match self.hello.jobs.iter().any(|kind| kind == LOADER) {
             true => Ok(()),
             false => Err(self.fault(FaultKind::Unsupported, "it is not a data loader".to_owned())),
-        }
-    }
-
-    fn pass(&mut self, request: &Request, samples: usize, phase: &str) -> Result<(), Fault> {
-        match self.ask(request, self.work_deadline.max(A_SAMPLE * samples as u32), phase)? {
-            Reply::Done => Ok(()),
-            other => Err(refusal(&mut self.link, other, "done", phase)),
         }
     }
 }

@@ -94,6 +94,10 @@ impl Store {
         &self.classes
     }
 
+    pub fn has_loose_files(&self) -> bool {
+        matches!(self.pixels, Pixels::Files { .. })
+    }
+
     pub fn label(&self, row: usize) -> u32 {
         self.labels[row][0]
     }

@@ -68,7 +68,7 @@ fn every_scenario_is_checked_and_timed_and_a_broken_image_is_named() {
     assert_eq!(names, ["plain", "filter", "shard", "remote"]);
     for record in records(&json) {
         assert!(record["samples_per_s"].as_f64().unwrap() > 0.0);
-        assert_eq!(record["check"]["tensors"].as_array().unwrap().len(), 11);
+        assert_eq!(record["check"]["tensors"].as_array().unwrap().len(), 13);
         assert_eq!(record["loading"]["rounds"].as_array().unwrap().len(), 5);
         let notes = record["data"]["notes"].to_string();
         assert!(

@@ -17,6 +17,8 @@ use crate::error::Halt;
 use crate::lineup::blame;
 use crate::{CaseError, Event, Progress, RunError};
 
+/// Each piece has a deadline of its own, so that a stall is noticed soon.
+const SHOWN_AT_ONCE: usize = 2048;
 const STAGED_SAMPLES: usize = 128;
 
 #[derive(Clone)]
@@ -111,13 +113,22 @@ impl<'a> Checker<'a> {
         let given = crew.each(|rank, worker| {
             let out = scratch.join(format!("shown-{rank}"));
             // Twice the epoch is enough to show a fault, and ends a loader that never does.
-            let epoch = Shown::of(worker, 2 * expected.len(), None, &out)?;
+            let mut given = Given::default();
+            while given.ids.len() < 2 * expected.len() {
+                let piece = Shown::of(worker, SHOWN_AT_ONCE, None, &out)?;
+                given.ids.extend(piece.ids);
+                given.labels.extend(piece.labels);
+                if piece.has_ended {
+                    break;
+                }
+            }
             let later = Shown::of(worker, LATER_SAMPLES, None, &out)?.ids;
-            Ok(Given { ids: epoch.ids, labels: epoch.labels, later })
+            Ok(Given { later, ..given })
         })?;
+        let shuffle = order::judge_shuffle(&given, &expected, entrant.job.workers);
         findings.splice(
             ..0,
-            order::judge(&given, &expected, &stock.packed.labels, entrant.job.workers),
+            order::judge(&given, &expected, &stock.packed.labels).into_iter().chain(shuffle),
         );
 
         let record = &mut entrant.record;
@@ -148,8 +159,14 @@ impl<'a> Checker<'a> {
     }
 
     fn prepare(&self, worker: &mut Worker, job: &LoaderJob) -> Result<Prepared, Halt> {
-        let job =
-            &LoaderJob { classes: None, batch: 16, workers: 2, rank: 0, ranks: 1, ..job.clone() };
+        let job = &LoaderJob {
+            classes: None,
+            batch: 16,
+            workers: self.plan.limits().threads.min(2),
+            rank: 0,
+            ranks: 1,
+            ..job.clone()
+        };
         let (scratch, stock) = (self.plan.scratch.path(), &self.plan.stock);
         let conversion = self.convert(worker, job)?;
         let out = &scratch.join("shown");
@@ -219,6 +236,7 @@ struct Shown {
     ids: Vec<i64>,
     labels: Vec<i64>,
     images: Vec<f32>,
+    has_ended: bool,
 }
 
 impl Shown {
@@ -250,11 +268,10 @@ impl Shown {
                 .as_f32()?,
             None => &[],
         };
-        (!ids.is_empty() && ids.len() == labels.len()).then(|| Self {
-            ids,
-            labels,
-            images: images.to_vec(),
-        })
+        let has_ended = tensors.get("ended")?.to_f64() == [1.0];
+        let is_sound =
+            ids.len() == labels.len() && (!ids.is_empty() || has_ended && side.is_none());
+        is_sound.then(|| Self { ids, labels, images: images.to_vec(), has_ended })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Judges the samples of a loader's epoch: each once, with its label, and really shuffled.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::checker::Finding;
 use crate::PlanError;
@@ -11,6 +11,8 @@ const LEAST_A_RANK: usize = 32;
 pub(super) const LATER_SAMPLES: usize = 256;
 /// Samples this close in storage are neighbours. Striding over ranks or workers keeps them so.
 const NEAR: usize = 4;
+/// Samples this close in an epoch tend to share a batch.
+const COMPANY: usize = 24;
 
 /// What one rank gave.
 #[derive(Clone, Default)]
@@ -32,12 +34,7 @@ pub(super) fn require_enough(samples: usize, ranks: usize) -> Result<(), PlanErr
 }
 
 /// `expected` has the epoch's ids, rising; `labels` those of all ids.
-pub(super) fn judge(
-    ranks: &[Given],
-    expected: &[usize],
-    labels: &[u32],
-    workers: usize,
-) -> Vec<Finding> {
+pub(super) fn judge(ranks: &[Given], expected: &[usize], labels: &[u32]) -> Vec<Finding> {
     let place = |id: i64| expected.binary_search(&usize::try_from(id).ok()?).ok();
     let ids = || ranks.iter().flat_map(|rank| rank.ids.iter().copied());
     let mut counts = vec![0_usize; expected.len()];
@@ -55,18 +52,6 @@ pub(super) fn judge(
     let repeats: usize = twice.iter().map(|&at| counts[at] - 1).sum();
     // PyTorch's sampler repeats a few, to give all ranks the same number.
     let padding = expected.len().next_multiple_of(ranks.len()) - expected.len();
-
-    let steps = |ids: &[i64]| Vec::from_iter(ids.windows(2).map(|pair| (pair[0], pair[1])));
-    let now = Vec::from_iter(ranks.iter().flat_map(|rank| steps(&rank.ids)));
-    let later = Vec::from_iter(ranks.iter().flat_map(|rank| steps(&rank.later)));
-    let share = |count: usize, of: usize| count as f64 / of.max(1) as f64;
-    let near = NEAR.max(ranks.len() * workers.max(1));
-    let is_near =
-        |&&(a, b): &&(i64, i64)| place(a).zip(place(b)).is_some_and(|(a, b)| a.abs_diff(b) <= near);
-    let neighbours = share(now.iter().filter(is_near).count(), now.len());
-    let by_chance = share(2 * near * ranks.len(), expected.len());
-    let known: HashSet<_> = now.iter().collect();
-    let again = share(later.iter().filter(|step| known.contains(step)).count(), later.len());
 
     let count = |name, found: usize, allowed: usize, detail: String| {
         Finding::new("epoch", name, found as f64, allowed as f64, detail)
@@ -113,25 +98,69 @@ pub(super) fn judge(
                 mislabelled.first().map_or(0, |it| it.0)
             ),
         ),
+    ]
+}
+
+/// Each tolerance is a fixed share, which a buffer of a few hundred samples meets, and chance's.
+pub(super) fn judge_shuffle(ranks: &[Given], expected: &[usize], workers: usize) -> [Finding; 4] {
+    let place = |id: i64| expected.binary_search(&usize::try_from(id).ok()?).ok();
+    let turns = ranks
+        .iter()
+        .enumerate()
+        .flat_map(|(rank, it)| (0_usize..).zip(&it.ids).map(move |(at, &id)| (id, (rank, at))));
+    let turns = HashMap::<i64, _>::from_iter(turns);
+    let came_within = |a: i64, b: i64, most: usize| {
+        turns
+            .get(&a)
+            .zip(turns.get(&b))
+            .is_some_and(|(a, b)| a.0 == b.0 && a.1.abs_diff(b.1) <= most)
+    };
+    let pairs = |part: fn(&Given) -> &[i64]| {
+        Vec::from_iter(ranks.iter().flat_map(|rank| part(rank).windows(2).map(|it| (it[0], it[1]))))
+    };
+    let (now, later) = (pairs(|rank| &rank.ids), pairs(|rank| &rank.later));
+    let stored = Vec::from_iter(expected.windows(2).map(|it| (it[0] as i64, it[1] as i64)));
+    let finding = |name,
+                   (pairs, reach): (&[(i64, i64)], usize),
+                   test: &dyn Fn(i64, i64) -> bool,
+                   fault: &str| {
+        let share =
+            pairs.iter().filter(|&&(a, b)| test(a, b)).count() as f64 / pairs.len().max(1) as f64;
+        let by_chance = (2 * reach * ranks.len()) as f64 / expected.len() as f64;
         Finding::new(
             "shuffle",
-            "neighbours",
-            neighbours,
+            name,
+            share,
             0.25 + 1.5 * by_chance,
-            format!(
-                "it hardly shuffles: {:.0}% of its samples follow one of their neighbours in storage",
-                100.0 * neighbours
-            ),
+            fault.replace("{}", &format!("{:.0}%", 100.0 * share)),
+        )
+    };
+    let near = NEAR.max(ranks.len() * workers).min(expected.len() / (8 * ranks.len()));
+    let is_near = |a, b| place(a).zip(place(b)).is_some_and(|(a, b)| a.abs_diff(b) <= near);
+    [
+        finding(
+            "neighbours",
+            (&now, near),
+            &is_near,
+            "it hardly shuffles: {} of its samples follow one of their neighbours in storage",
         ),
-        Finding::new(
-            "shuffle",
+        finding(
+            "stored order",
+            (&stored, COMPANY),
+            &|a, b| came_within(a, b, COMPANY),
+            "it hardly shuffles: {} of its samples come soon before or after the next one in storage",
+        ),
+        finding(
             "next epoch",
-            again,
-            0.3,
-            format!(
-                "it does not shuffle anew: in the next epoch, {:.0}% of its samples follow the same one as before",
-                100.0 * again
-            ),
+            (&later, 1),
+            &|a, b| came_within(a, b, 1),
+            "it does not shuffle anew: in the next epoch, {} of its samples are beside the same one as before",
+        ),
+        finding(
+            "company",
+            (&later, COMPANY),
+            &|a, b| came_within(a, b, COMPANY),
+            "it does not shuffle anew: in the next epoch, {} of its samples are in the same company as before",
         ),
     ]
 }
@@ -150,6 +179,12 @@ mod tests {
         ids
     }
 
+    fn within_batches(ids: &[i64]) -> Vec<i64> {
+        ids.chunks(64)
+            .flat_map(|batch| shuffled(batch.len(), 3).into_iter().map(|at| batch[at as usize]))
+            .collect()
+    }
+
     fn given(ids: &[i64], later: &[i64]) -> Given {
         Given {
             ids: ids.into(),
@@ -161,8 +196,9 @@ mod tests {
     fn fault(ranks: &[Given], count: usize) -> Option<String> {
         let (expected, labels) =
             (Vec::from_iter(0..count), Vec::from_iter((0..count as u32).map(|id| id % 7)));
-        judge(ranks, &expected, &labels, 2)
+        judge(ranks, &expected, &labels)
             .into_iter()
+            .chain(judge_shuffle(ranks, &expected, 2))
             .find(|it| !it.check.passed())
             .map(|it| it.check.name)
     }
@@ -198,6 +234,12 @@ mod tests {
             (vec![given(&stored, &later)], Some("neighbours")),
             ((0..3).map(strided).collect(), Some("neighbours")),
             (vec![given(&by_shard, &later)], Some("neighbours")),
+            (vec![given(&within_batches(&stored), &later)], Some("stored order")),
+            (
+                vec![given(&Vec::from_iter((0..999).map(|at| at % 9 * 111 + at / 9)), &later)],
+                Some("stored order"),
+            ),
+            (vec![given(&ids, &within_batches(&ids))], Some("company")),
             (vec![given(&ids, &ids[..256])], Some("next epoch")),
         ] {
             assert_eq!(fault(&ranks, 999).as_deref(), expected);

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use fathomer_backends::protocol::{Take, Taken, Time};
+use fathomer_backends::protocol::{LoaderJob, Take, Taken, Time};
 use fathomer_backends::{Fault, FaultKind, TreeUsage, Worker, cached_share};
 use fathomer_results::{LoadingRound, LoadingTurn, Machine, Task};
 use rand::SeedableRng;
@@ -47,6 +47,8 @@ struct Contest<'a, 'b> {
     is_remote: bool,
     is_interleaved: bool,
     epoch_samples: u64,
+    /// How many crews have been started.
+    entries: u64,
 }
 
 pub(super) fn measure(
@@ -93,6 +95,7 @@ pub(super) fn measure(
         is_remote,
         is_interleaved: !is_remote,
         epoch_samples,
+        entries: 0,
     };
     // Not the task's seed: repeating a run should not repeat the luck of its order.
     let random = &mut ChaCha8Rng::seed_from_u64(std::hash::BuildHasher::hash_one(
@@ -108,6 +111,10 @@ pub(super) fn measure(
         entrant.loading().interleaved = contest.is_interleaved;
     }
     Ok(())
+}
+
+fn lasting(min_seconds: f64, min_steps: usize) -> Time {
+    Time { min_seconds, min_steps, max_steps: MAX_TURN_BATCHES }
 }
 
 fn of_the_step(fault: Fault) -> Fault {
@@ -145,7 +152,9 @@ impl Contest<'_, '_> {
         let page_cache_share = cached_share(some.map(PathBuf::as_path));
 
         let mut crew = Crew::start(loader, job.ranks, self.plan.limits())?;
-        let loaded = crew.open(job)?;
+        // With one order for all, a disk's cache would hold just the samples that are timed.
+        self.entries += 1;
+        let loaded = crew.open(&LoaderJob { seed: job.seed + self.entries, ..job.clone() })?;
         if crew.workers[0].hello().versions != record.versions
             || loaded[0].settings != record.settings
         {
@@ -162,7 +171,7 @@ impl Contest<'_, '_> {
         };
         // Enough to use up what was made ahead while it started.
         let least = if self.trainer.is_some() { 2 } else { 2 * job.workers + 2 };
-        self.take(&mut crew, WARM_UP_SECONDS, least)?;
+        self.take(&mut crew, lasting(WARM_UP_SECONDS, least))?;
         if !self.is_remote {
             crew.each(|_, worker| worker.suspend())?;
         }
@@ -214,11 +223,16 @@ impl Contest<'_, '_> {
         let least = self.entrants[player.entrant].job.workers.max(2);
         let clock = Instant::now();
         player.crew.workers.iter_mut().try_for_each(Worker::resume)?;
-        let all = self.take(&mut player.crew, seconds, least)?;
+        let all = match self.span(player.entrant) {
+            0 => self.take(&mut player.crew, lasting(seconds, least))?,
+            span => self.take_spans(player, seconds, span)?,
+        };
         let seconds = clock.elapsed().as_secs_f64();
         if !self.is_remote {
             player.crew.each(|_, worker| worker.suspend())?;
         }
+        let lone_step_s = self.trainer.as_mut().map(|trainer| trainer.time(Time::exactly(1)));
+        let lone_step_s = lone_step_s.transpose().map_err(of_the_step)?.filter(|_| !self.is_remote);
         let waits = || all.iter().flat_map(|taken| &taken.wait_seconds);
         self.waits[player.entrant].extend(waits());
         player.round.memory_bytes = player.round.memory_bytes.max(player.crew.memory_bytes());
@@ -226,15 +240,46 @@ impl Contest<'_, '_> {
             samples: all.iter().map(|taken| taken.samples).sum(),
             batches: waits().count() as u64,
             seconds,
+            lone_step_s: lone_step_s.map(|timed| timed.step_seconds[0]),
             waited_s: waits().sum(),
             stepped_s: all.iter().map(|taken| taken.paused_seconds).sum(),
         });
         Ok(())
     }
 
-    /// Batches, each with its step, for so long and at least so many.
-    fn take(&mut self, crew: &mut Crew, seconds: f64, least: usize) -> Result<Vec<Taken>, Fault> {
-        let time = Time { min_seconds: seconds, min_steps: least, max_steps: MAX_TURN_BATCHES };
+    /// The samples over which a loader's reading ahead of a store evens out. A whole epoch ends as it began.
+    fn span(&self, entrant: usize) -> u64 {
+        let ahead =
+            self.entrants[entrant].record.settings.get("read_ahead").filter(|_| self.is_remote);
+        ahead
+            .and_then(|it| it.parse::<u64>().ok())
+            .map_or(0, |it| it.saturating_mul(4).min(self.epoch_samples))
+    }
+
+    /// Whole spans, for at least so long.
+    fn take_spans(
+        &mut self,
+        player: &mut Player,
+        seconds: f64,
+        span: u64,
+    ) -> Result<Vec<Taken>, Fault> {
+        let (clock, batch) = (Instant::now(), self.entrants[player.entrant].job.batch as u64);
+        let (mut all, mut samples, mut goal) = (Vec::new(), 0, span);
+        while samples < goal {
+            let max_steps = ((goal - samples).div_ceil(batch) as usize).min(MAX_TURN_BATCHES);
+            let more =
+                self.take(&mut player.crew, Time { min_seconds: 1.0, min_steps: 1, max_steps })?;
+            samples += more.iter().map(|taken| taken.samples).sum::<u64>().max(1);
+            all.extend(more);
+            if samples >= goal && clock.elapsed().as_secs_f64() < seconds {
+                goal += span;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Batches, each with its step.
+    fn take(&mut self, crew: &mut Crew, time: Time) -> Result<Vec<Taken>, Fault> {
         let pause_seconds = match &self.plan.settings.with {
             Some(Step::Stated(step)) => step.as_secs_f64(),
             _ => 0.0,

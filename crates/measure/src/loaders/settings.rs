@@ -156,6 +156,10 @@ impl Settings {
                 "`remote`, --endpoint and --delay need one, such as s3://BUCKET/FOLDER",
             ));
         }
+        if self.endpoint.is_some() && self.store.as_ref().is_some_and(|it| !it.starts_with("s3://"))
+        {
+            return Err(PlanError::option("--endpoint", "it is for an s3:// store; leave it out"));
+        }
         if self.scenarios.contains(&Scenario::Shard) && matches!(self.with, Some(Step::Workload(_)))
         {
             return Err(PlanError::option(
@@ -164,6 +168,32 @@ impl Settings {
             ));
         }
         Ok(())
+    }
+
+    /// The most workers of all ranks in any task.
+    pub(super) fn readers(&self) -> usize {
+        let ranks = self.scenarios.iter().map(|&scenario| self.ranks_in(scenario)).max();
+        ranks.unwrap_or(1) * self.workers.iter().copied().fold(1, usize::max)
+    }
+
+    /// Each worker is taken to hold two batches, and each rank two more.
+    pub(super) fn require_memory(&self, side: usize, samples: usize) -> Result<(), PlanError> {
+        let batch = self.batches.iter().copied().fold(1, usize::max).min(samples);
+        let needed = (2
+            * (self.readers() + self.ranks.unwrap_or(1))
+            * batch
+            * 3
+            * side
+            * side
+            * size_of::<f32>()) as u64;
+        match Machine::available_memory_bytes().filter(|&available| available < needed) {
+            Some(available) => Err(PlanError::Memory(format!(
+                "the batches made ahead would take {} MiB, and {} MiB are available; lower --batch or --workers",
+                needed >> 20,
+                available >> 20
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn ranks_in(&self, scenario: Scenario) -> usize {

@@ -103,18 +103,13 @@ impl Stock {
             ..DataInfo::default()
         };
         let raw = packed.size.filter(|_| packed.is_raw);
-        if packed.is_raw && raw.is_none() {
-            return Err(PlanError::Unusable(format!(
-                "{} has PPM images of several sizes; convert them to PNG",
-                data.display()
-            )));
-        }
         let job = LoaderJob {
             source,
             samples,
             raw,
             transform,
             ranks: 1,
+            readers: settings.readers(),
             seed: settings.seed,
             ..LoaderJob::default()
         };

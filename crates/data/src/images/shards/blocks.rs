@@ -3,17 +3,20 @@
 //! A request for each sample would wait for the network each time. So an epoch shuffles blocks of
 //! samples, and then the samples of each window of blocks.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
 
 use super::{Remote, Shard};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 /// In blocks.
 pub(crate) const WINDOW: usize = 32;
-/// The window in use, the next, and those that threads a batch or two apart may be in.
-const KEPT: usize = 4 * WINDOW;
+/// Besides those of the batches being made: the window in use, the next, and one that is partly used.
+const KEPT: usize = 3 * WINDOW;
+/// That one batch starts at once.
+const MOST_EXPECTED: usize = 128;
 
 struct Block {
     file: Arc<str>,
@@ -26,8 +29,16 @@ type Fetch = Arc<OnceLock<Result<Vec<u8>, String>>>;
 pub(super) struct Blocks {
     remote: Arc<dyn Remote>,
     blocks: Vec<Block>,
-    /// By epoch and block, oldest first. Each epoch reads anew, so a small dataset acts as a large one.
-    fetches: Mutex<VecDeque<((u64, usize), Fetch)>>,
+    rows: usize,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    /// By epoch and block, the latest used last. Each epoch reads anew, so a small dataset acts as a large one.
+    fetches: VecDeque<((u64, usize), Fetch)>,
+    /// How many blocks each thread's batch fills.
+    needs: HashMap<ThreadId, usize>,
 }
 
 impl Blocks {
@@ -45,7 +56,7 @@ impl Blocks {
                 row += 1;
             }
         }
-        Self { remote, blocks, fetches: Mutex::default() }
+        Self { remote, blocks, rows: row, cache: Mutex::default() }
     }
 
     pub fn of(&self, row: usize) -> usize {
@@ -53,13 +64,15 @@ impl Blocks {
     }
 
     pub fn expect(&self, rows: &[usize], epoch: u64) {
-        let mut seen = Vec::new();
-        for block in rows.iter().map(|&row| self.of(row)) {
-            if !seen.contains(&block) && seen.len() < WINDOW {
-                seen.push(block);
-                self.fetch(block, epoch);
-            }
-        }
+        let filled = (rows.len() * self.blocks.len()).div_ceil(self.rows);
+        self.cache().needs.insert(thread::current().id(), filled.min(MOST_EXPECTED));
+        let mut seen = BTreeSet::new();
+        let blocks = rows.iter().map(|&row| self.of(row)).filter(|&block| seen.insert(block));
+        blocks.take(MOST_EXPECTED).for_each(|block| drop(self.fetch(block, epoch)));
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `bytes` are the row's, in its shard.
@@ -71,18 +84,20 @@ impl Blocks {
     }
 
     fn fetch(&self, block: usize, epoch: u64) -> Fetch {
-        let mut fetches = self.fetches.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, fetch)) = fetches.iter().rfind(|(key, _)| *key == (epoch, block)) {
-            return fetch.clone();
+        let Cache { fetches, needs } = &mut *self.cache();
+        let known = fetches.iter().rposition(|(key, _)| *key == (epoch, block));
+        if let Some((key, fetch)) = known.and_then(|at| fetches.remove(at)) {
+            fetches.push_back((key, fetch.clone()));
+            return fetch;
         }
         let (fetch, Block { file, bytes, .. }) = (Fetch::default(), &self.blocks[block]);
         let (result, remote, file, bytes) =
             (fetch.clone(), self.remote.clone(), file.clone(), bytes.clone());
         let read = move || _ = result.set(remote.read(&file, Some(bytes)));
-        if let Err(cause) = std::thread::Builder::new().spawn(read) {
+        if let Err(cause) = thread::Builder::new().spawn(read) {
             _ = fetch.set(Err(format!("cannot start a thread to read with: {cause}")));
         }
-        if fetches.len() == KEPT {
+        while fetches.len() >= KEPT + needs.values().sum::<usize>() {
             fetches.pop_front();
         }
         fetches.push_back(((epoch, block), fetch.clone()));

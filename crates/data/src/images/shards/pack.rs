@@ -85,7 +85,7 @@ pub fn pack(from: &Path, out: &Path, packing: Packing) -> Result<Packed, DataErr
         let shards = write(out, split, count, &mut packed, move |at| {
             let (file, label) = store(&dataset).file(rows[at])?;
             if packing.verifies {
-                plain(file, label)
+                plain(file, label, !store(&dataset).has_loose_files())
             } else {
                 Ok(Image { bytes: file.bytes, label, size: None, is_rewritten: false })
             }
@@ -125,8 +125,8 @@ fn store(dataset: &Dataset) -> &Store {
 }
 
 /// Libraries differ on turned images, on CMYK and on the rarer formats, so those are written anew.
-fn plain(file: File, label: u32) -> Result<Image, DataError> {
-    if let Some((size, _)) = decode::own_ppm(&file.bytes) {
+fn plain(file: File, label: u32, keeps_raw: bool) -> Result<Image, DataError> {
+    if let Some((size, _)) = decode::own_ppm(&file.bytes).filter(|_| keeps_raw) {
         return Ok(Image { bytes: file.bytes, label, size: Some(size), is_rewritten: false });
     }
     let image = decode::upright(&file)?;
