@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -52,8 +53,12 @@ def open_loader(job: Job) -> Epochs:
 
 
 def stages(job: Job) -> Stages:
-    dataset = stored(job)
-    return Pipeline(job).stages(lambda: (dataset[row]["data"] for row in range(len(dataset))))
+    def read() -> Iterator[bytes]:
+        # Opened anew, or it would answer from its cache.
+        dataset = stored(job)
+        return (dataset[row]["data"] for row in range(len(dataset)))
+
+    return Pipeline(job).stages(read)
 
 
 def settings(job: Job) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import tensorflow as tf
@@ -134,19 +135,21 @@ def stages(job: Job) -> Stages:
     normalise, options = normaliser(job), tf.data.Options()
     options.experimental_optimization.apply_default_optimizations = False
     options.threading.private_threadpool_size = 1
-    records = tf.data.TFRecordDataset(files(job)).with_options(options)
+    records = tf.data.TFRecordDataset(files(job)).map(lambda record: parse(record)["data"])
 
-    def through(work: Callable[[Any], Any]) -> Callable[[int], object]:
-        done = records.map(lambda record: work(parse(record)["data"]))
-        run: Callable[[int], object] = tf.function(
-            lambda count: done.take(count).reduce(0, lambda total, _: total + 1)
-        )
-        return run
+    def through(work: Callable[[Any], Any], is_kept: bool) -> Callable[[int], object]:
+        @cache
+        def first(count: int) -> Any:
+            some = records.take(count)
+            return (some.cache() if is_kept else some).map(work).with_options(options)
+
+        drain = tf.function(lambda dataset: dataset.reduce(0, lambda total, _: total + 1))
+        return lambda count: drain(first(count))
 
     return [
-        through(lambda data: data),
-        through(lambda data: decode(job, data)),
-        through(lambda data: normalise(augment(job, decode(job, data)))),
+        through(lambda data: data, False),
+        through(lambda data: decode(job, data), True),
+        through(lambda data: normalise(augment(job, decode(job, data))), True),
     ]
 
 

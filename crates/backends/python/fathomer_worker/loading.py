@@ -16,7 +16,7 @@ from .channel import UnsupportedError as UnsupportedError  # noqa: PLC0414 - loa
 Batch = Sequence[Any]
 # Gives the batches of the epoch with this number.
 Epochs = Callable[[int], Iterable[Batch]]
-# Each takes so many samples: the first reads them, the second decodes too, the third does all.
+# Each takes so many samples: one reads them, one decodes them, one decodes and transforms them.
 Stages = Sequence[Callable[[int], object]]
 
 

@@ -75,18 +75,21 @@ class Pipeline:
         return epoch
 
     def stages(self, read: Callable[[], Iterable[bytes]]) -> Stages:
-        def whole(data: bytes) -> Tensor:
-            return self.normalise(self.augment(self.decode(data)))
+        files: list[bytes] = []
 
-        def through(work: Callable[[bytes], object]) -> Callable[[int], None]:
-            def run(count: int) -> None:
-                for data in islice(read(), count):
-                    work(data)
+        def only_read(count: int) -> None:
+            files[:] = islice(read(), count)
 
-            return run
+        def decode(_: int) -> None:
+            for data in files:
+                self.decode(data)
+
+        def transform(_: int) -> None:
+            for data in files:
+                self.normalise(self.augment(self.decode(data)))
 
         torch.set_num_threads(1)
-        return [through(len), through(self.decode), through(whole)]
+        return [only_read, decode, transform]
 
 
 def settings(job: Job) -> dict[str, str]:

@@ -135,12 +135,16 @@ impl Loader {
     /// The quickest of three tries that take turns.
     pub fn stages(&self, samples: usize) -> Outcome<Reply> {
         let (mut seconds, count) = ([f64::INFINITY; 3], samples.min(self.dataset.samples()));
-        for attempt in 0..9 {
-            let (stage, clock) =
-                ([Stage::Read, Stage::Decode, Stage::Transform][attempt % 3], Instant::now());
-            self.dataset.rehearse(count, stage, attempt as u64)?;
-            seconds[attempt % 3] =
-                seconds[attempt % 3].min(clock.elapsed().as_secs_f64() / count as f64);
+        for attempt in 0..3 {
+            let time = |stage| {
+                let clock = Instant::now();
+                self.dataset.rehearse(count, stage, attempt)?;
+                Outcome::Ok(clock.elapsed().as_secs_f64() / count as f64)
+            };
+            // Every stage reads, but only the first from a store.
+            let [read, again] = [time(Stage::Read)?, time(Stage::Read)?];
+            let own = [read, time(Stage::Decode)? - again, time(Stage::Transform)? - again];
+            seconds.iter_mut().zip(own).for_each(|(least, own)| *least = least.min(own.max(0.0)));
         }
         Ok(Reply::Staged(Staged { seconds: Some(seconds) }))
     }

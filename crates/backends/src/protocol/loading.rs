@@ -83,7 +83,7 @@ pub struct Show {
     pub out: PathBuf,
 }
 
-/// On one thread: the time to read a sample, to read and decode it, and to do that and transform it.
+/// On one thread: the time to read a sample, to decode it, and to decode and transform it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Staged {
     pub seconds: Option<[f64; 3]>,

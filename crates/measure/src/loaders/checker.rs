@@ -207,7 +207,7 @@ impl<'a> Checker<'a> {
         let stages =
             worker.stages(STAGED_SAMPLES.min(job.samples))?.map(|[read, decoded, all]| Stages {
                 read_ms: 1e3 * read,
-                decode_ms: 1e3 * (decoded - read).max(0.0),
+                decode_ms: 1e3 * decoded,
                 transform_ms: 1e3 * (all - decoded).max(0.0),
             });
         Ok(Prepared { conversion, stages, findings })
