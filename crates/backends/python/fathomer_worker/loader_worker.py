@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -123,12 +123,16 @@ class Session:
         if not hasattr(self.loader, "stages"):
             return {"type": "staged", "seconds": None}
         stages, count = self.loader.stages(self.stream.job), request["samples"]
-        seconds = [float("inf")] * 3
-        for attempt in range(9):
-            start = time.perf_counter()
-            stages[attempt % 3](count)
-            seconds[attempt % 3] = min(seconds[attempt % 3], (time.perf_counter() - start) / count)
-        return {"type": "staged", "seconds": seconds}
+        tries = [[(timed(stage, 0), timed(stage, count)) for stage in stages] for _ in range(3)]
+        # Taking no sample shows a call's own cost, which in tf.data is that of hundreds.
+        idle, busy = np.min(tries, axis=0).T
+        return {"type": "staged", "seconds": (np.maximum(busy - idle, 0) / count).tolist()}
+
+
+def timed(stage: Callable[[int], object], count: int) -> float:
+    start = time.perf_counter()
+    stage(count)
+    return time.perf_counter() - start
 
 
 def import_loader(name: str) -> ModuleType:

@@ -80,12 +80,12 @@ class Pipeline:
         def only_read(count: int) -> None:
             files[:] = islice(read(), count)
 
-        def decode(_: int) -> None:
-            for data in files:
+        def decode(count: int) -> None:
+            for data in files[:count]:
                 self.decode(data)
 
-        def transform(_: int) -> None:
-            for data in files:
+        def transform(count: int) -> None:
+            for data in files[:count]:
                 self.normalise(self.augment(self.decode(data)))
 
         torch.set_num_threads(1)

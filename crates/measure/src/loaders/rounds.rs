@@ -28,6 +28,9 @@ const SAMPLED_FILES: usize = 500;
 /// Before a loader has run, it is assumed to need this, or twice the largest so far.
 const ASSUMED_BYTES: u64 = 1 << 30;
 
+const FROM_ITS_BUFFER: &str = "its buffer holds most of an epoch, and a round is shorter than one, \
+    so its reading is not rightly counted; raise --limit or --budget";
+
 /// A warmed-up loader, suspended between its turns.
 struct Player {
     entrant: usize,
@@ -109,8 +112,20 @@ pub(super) fn measure(
     for (entrant, waits) in contest.entrants.iter_mut().zip(&contest.waits) {
         entrant.loading().gaps = fathomer_analysis::loading::gaps(waits);
         entrant.loading().interleaved = contest.is_interleaved;
+        let buffered = read_ahead(entrant).saturating_mul(entrant.job.ranks as u64);
+        let is_short = |round: &LoadingRound| {
+            round.turns.iter().map(|it| it.samples).sum::<u64>() < epoch_samples
+        };
+        if epoch_samples / 2 < buffered && entrant.loading().rounds.iter().any(is_short) {
+            entrant.record.warnings.push(FROM_ITS_BUFFER.to_owned());
+        }
     }
     Ok(())
+}
+
+/// The samples that it says each rank buffers.
+fn read_ahead(entrant: &Entrant<'_>) -> u64 {
+    entrant.record.settings.get("read_ahead").and_then(|it| it.parse().ok()).unwrap_or(0)
 }
 
 fn lasting(min_seconds: f64, min_steps: usize) -> Time {
@@ -249,11 +264,8 @@ impl Contest<'_, '_> {
 
     /// The samples over which a loader's reading ahead of a store evens out. A whole epoch ends as it began.
     fn span(&self, entrant: usize) -> u64 {
-        let ahead =
-            self.entrants[entrant].record.settings.get("read_ahead").filter(|_| self.is_remote);
-        ahead
-            .and_then(|it| it.parse::<u64>().ok())
-            .map_or(0, |it| it.saturating_mul(4).min(self.epoch_samples))
+        let ahead = if self.is_remote { read_ahead(&self.entrants[entrant]) } else { 0 };
+        ahead.saturating_mul(4).min(self.epoch_samples)
     }
 
     /// Whole spans, for at least so long.
