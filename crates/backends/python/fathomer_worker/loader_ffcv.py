@@ -72,8 +72,9 @@ def open_loader(job: Job) -> Epochs:
         indices = np.flatnonzero(np.isin(np.load(job.folder / "labels.npy"), job.classes))
     if job.ranks > 1 and not torch.distributed.is_initialized():
         # Its sampler asks a process group for the rank, and sends nothing.
+        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
         torch.distributed.init_process_group(
-            "fake", rank=job.rank, world_size=job.ranks, store=torch.distributed.HashStore()
+            "fake", rank=job.rank, world_size=job.ranks, store=store
         )
     loader = Loader(
         str(job.folder / "data.beton"),

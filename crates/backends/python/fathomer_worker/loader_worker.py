@@ -65,7 +65,7 @@ class Session:
         start = time.perf_counter()
         self.stream = Stream(self.loader, Job.read(request["job"]))
         seconds = time.perf_counter() - start
-        settings = getattr(self.loader, "settings", lambda _: {})(self.stream.job)
+        settings = self.loader.settings(self.stream.job) if hasattr(self.loader, "settings") else {}
         return {"type": "loaded", "settings": settings, "setup_seconds": seconds}
 
     def take(self, request: Message) -> Message:

@@ -2,7 +2,7 @@
 
 import os
 from functools import cache
-from typing import IO, Any
+from typing import Any
 
 from .loading import Job
 
@@ -10,24 +10,23 @@ PATIENCE_SECONDS = 30
 TRIES = 4
 
 
-def stream(job: Job, place: str) -> IO[bytes]:
-    body: IO[bytes]
+def stream(job: Job, place: str) -> Any:
+    """Something to `read` bytes from."""
     if job.address is None:
         return open(place, "rb")
     if job.endpoint:
         bucket, key = place.removeprefix("s3://").split("/", 1)
-        body = s3(os.getpid(), job.endpoint).get_object(Bucket=bucket, Key=key)["Body"]
-        return body
-    answer = body = web(os.getpid()).request("GET", place, preload_content=False)
+        return s3(os.getpid(), job.endpoint).get_object(Bucket=bucket, Key=key)["Body"]
+    answer = web(os.getpid()).request("GET", place, preload_content=False)
     if answer.status != 200:
         raise OSError(f"cannot read {place}: the server answered {answer.status}")
-    return body
+    return answer
 
 
 def read(job: Job, name: str) -> bytes:
     if job.address is None:
         return (job.folder / name).read_bytes()
-    return stream(job, job.place(name)).read()
+    return bytes(stream(job, job.place(name)).read())
 
 
 @cache
