@@ -25,7 +25,7 @@ def open_loader(job):
     fault = job.options["fault"]
     if fault == "unflipped":
         job = replace(job, transform=replace(job.transform, flip=0))
-    if fault == "uncropped":
+    if fault == "uncropped" and job.transform.area[0] < 1:
         job = replace(job, transform=replace(job.transform, area=[0.9, 1]))
     if fault == "leaking":
         print("using", os.environ["AWS_SECRET_ACCESS_KEY"])
