@@ -58,7 +58,8 @@ pub fn studies(records: &[Record]) -> Vec<Study<'_>> {
             && levels.into_iter().all(|(&at, it)| at < it.levels.len())
     };
     let measured = |record: &&Record| {
-        record.trial.as_ref().is_some_and(|it| it.tuning.is_none() && is_sound(it))
+        record.compression.is_none()
+            && record.trial.as_ref().is_some_and(|it| it.tuning.is_none() && is_sound(it))
     };
     let mut studies = BTreeMap::new();
     for runs in gather(records.iter().filter(measured)) {

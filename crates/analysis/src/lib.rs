@@ -1,6 +1,7 @@
 //! Statistics of measurements, as pure functions. This Rust API is internal.
 
 mod comparison;
+pub mod compression;
 mod difference;
 pub mod effects;
 mod interval;

@@ -33,6 +33,7 @@ pub fn summarise(record: &mut Record) {
     record.step_ms =
         record.step_ms.or_else(|| median(profile?.pairs_ms.iter().map(|[plain, _]| *plain)));
     crate::loading::summarise(record);
+    crate::compression::summarise(record);
     let flops =
         record.model.as_ref().map(|model| model.flops_per_step as f64).filter(|&flops| flops > 0.0);
     record.flops_per_s = flops.zip(record.step_ms).map(|(flops, ms)| flops / ms * 1e3);

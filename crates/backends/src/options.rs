@@ -31,7 +31,7 @@ pub fn native() -> Allowed {
     options.extend(
         switches
             .into_iter()
-            .chain(["passes"])
+            .chain(["passes", "vnni"])
             .map(|name| (name.to_owned(), one_of(&["on", "off"]))),
     );
     options

@@ -1,6 +1,7 @@
 //! One split of a dataset, and its batches.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -331,6 +332,23 @@ impl Dataset {
     /// Unless `index` is below [`Self::test_batches`].
     pub fn test_batch(&self, size: usize, index: usize) -> Result<PaddedBatch, DataError> {
         let rows = self.test_order.chunks(size).nth(index).expect("there is such a batch").to_vec();
+        self.padded_batch(rows, size)
+    }
+
+    /// The samples of each of [`Self::items`], in the order of the test batches.
+    pub fn item_samples(&self) -> Vec<Vec<usize>> {
+        let (mut items, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
+        for &sample in &self.test_order {
+            let place =
+                *places.entry(self.opened.samples.item(self.rows[sample])).or_insert(items.len());
+            items.resize(items.len().max(place + 1), Vec::new());
+            items[place].push(sample);
+        }
+        items
+    }
+
+    /// A test batch of these samples, of which there is at least one.
+    pub fn padded_batch(&self, rows: Vec<usize>, size: usize) -> Result<PaddedBatch, DataError> {
         let mut padded = rows.clone();
         self.opened.samples.expect(&self.stored_rows(&rows), NO_EPOCH);
         padded.resize(size, rows[rows.len() - 1]);

@@ -36,3 +36,4 @@ pub use prefetch::prefetch;
 pub use score::Scorer;
 pub use source::*;
 pub use survey::{Kind, Survey, survey};
+pub use text::sentences;

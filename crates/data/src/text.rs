@@ -2,6 +2,7 @@
 
 pub(crate) mod ids;
 mod lexicon;
+mod sentences;
 mod tokenizer;
 mod windows;
 
@@ -16,6 +17,7 @@ use crate::layout::lower_name;
 use crate::samples::{Opened, stream};
 use crate::{DataError, Facts, Kind, Split, Survey, Tokens};
 pub(crate) use lexicon::Lexicon;
+pub use sentences::sentences;
 pub(crate) use tokenizer::Tokenizer;
 use windows::Windows;
 
@@ -28,19 +30,15 @@ const MEDIUM: Medium = Medium {
     signature: None,
 };
 
-pub(crate) fn open(
-    source: &Tokens,
-    facts: Facts,
-    path: &Path,
-    split: Split,
-) -> Result<Opened, DataError> {
+/// The files of a split, and the tree that they lie in.
+fn texts(path: &Path, split: Split) -> Result<(Vec<String>, Tree), DataError> {
     let tree = files::find(path, "text", &MEDIUM)?.ok_or_else(|| DataError::NotFound {
         dataset: "plain text",
         path: path.to_owned(),
         expected: "a text file, or of a folder of them",
     })?;
-    let (splits, mut texts, mut bytes) = (splits(&tree), Vec::new(), 0);
-    for entry in splits.files(split) {
+    let (mut texts, mut bytes) = (Vec::new(), 0);
+    for entry in splits(&tree).files(split) {
         let text = read(&tree, entry)?;
         bytes += text.len();
         if bytes > MAX_BYTES {
@@ -49,7 +47,17 @@ pub(crate) fn open(
         }
         texts.push(text);
     }
-    let tokenizer = Tokenizer::open(source)?;
+    Ok((texts, tree))
+}
+
+pub(crate) fn open(
+    source: &Tokens,
+    facts: Facts,
+    path: &Path,
+    split: Split,
+) -> Result<Opened, DataError> {
+    let (texts, tree) = texts(path, split)?;
+    let (splits, tokenizer) = (splits(&tree), Tokenizer::open(source)?);
     let windows = Windows::new(&texts, &tokenizer, source.length)?;
     let opened = Opened::new(tree.name(), facts, windows).encoding(tokenizer.meanings());
     Ok(Opened { unsplit: splits.is_unsplit(), notes: splits.notes, ..opened })

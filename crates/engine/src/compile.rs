@@ -5,7 +5,7 @@ use fathomer_model::Model;
 use crate::graph::Program;
 use crate::lower::lower;
 use crate::passes::segment::Streamed;
-use crate::passes::{bags, fold, fuse, prune, recompute, reorder, segment, simplify};
+use crate::passes::{bags, cheapen, fold, fuse, prune, recompute, reorder, segment, simplify};
 use crate::plan::{Plan, StateLayout, Tactics, Target, plan};
 use crate::{Budget, EngineError, Options, Passes, Purpose, Request};
 
@@ -54,6 +54,12 @@ impl Compiler<'_> {
             prune::prune(&mut program.graph);
             seen(name, &program);
         };
+        if cheapen::applies(&lowered.graph, self.model) {
+            apply("cheapen", &|it| {
+                let state = (self.model, &it.assigned(self.model.state.len())[..]);
+                Program { graph: cheapen::cheapen(&it.graph, state, passes), ..it }
+            });
+        }
         if passes.simplify {
             apply("simplify", &|it| Program { graph: simplify::simplify(it.graph), ..it });
         }

@@ -2,6 +2,7 @@
 
 mod arena;
 mod buffers;
+mod cheap;
 mod crew;
 mod map;
 mod pool;

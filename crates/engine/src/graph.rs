@@ -7,7 +7,7 @@ mod text;
 
 use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
-use fathomer_model::{DType, NodeId, StateId, Window};
+use fathomer_model::{Cheapening, DType, NodeId, StateId, Window, Zeros};
 
 use serde::Serialize;
 
@@ -101,7 +101,13 @@ pub enum Op {
     /// Several pointwise functions in one pass over memory.
     Fused(Expression),
 
+    /// `x`, and steps of its rank that broadcast to it. The least and the greatest level.
+    Quantise([i32; 2]),
+    /// Along the last axis, what is smaller in magnitude than so many others becomes zero.
+    Largest(usize),
+
     Detach,
+    CheapGradient(Cheapening),
     Reshape,
     Permute(Vec<usize>),
     /// Stretches axes of size one.
@@ -131,6 +137,8 @@ pub enum Op {
     ConvInputGradient(Window),
     /// Images, the output's gradient.
     ConvFilterGradient(Window),
+    /// A product of two matrices, or with a window a dense convolution.
+    Cheap(Option<Window>, Saving),
     MaxPool(Window),
     /// Images, their maxima, the maxima's gradient.
     MaxPoolGradient(Window),
@@ -153,6 +161,16 @@ pub enum Op {
     Spill(Option<(StateId, usize)>),
     /// Copies from there. Nothing else may read what is there, but for a slice of its rows.
     Fetch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Saving {
+    /// Each operand is rounded to its levels. Further inputs are the left one's step, and those of the outputs' weights.
+    Integers([[i32; 2]; 2]),
+    /// The right operand is mostly zeros.
+    ZeroWeights(Zeros),
+    /// The left one is.
+    ZeroTerms,
 }
 
 /// What the caller gives at each call.
@@ -249,8 +267,10 @@ impl Graph {
         let each =
             |results: &Type, filters: &Type| results.len() * (filters.len() / filters.shape[0]);
         match node.op {
-            Op::MatMul => input(0).len() * output.shape[output.shape.len() - 1],
-            Op::Conv(_) => each(output, input(1)),
+            Op::MatMul | Op::Cheap(None, _) => {
+                input(0).len() * output.shape[output.shape.len() - 1]
+            }
+            Op::Conv(_) | Op::Cheap(Some(_), _) => each(output, input(1)),
             Op::ConvInputGradient(_) => each(input(0), input(1)),
             Op::ConvFilterGradient(_) => each(input(1), output),
             _ => 0,
@@ -289,7 +309,17 @@ impl Op {
     /// Whether it computes nothing, and only describes or rearranges elements.
     pub fn is_view(&self) -> bool {
         use Op::*;
-        matches!(self, Fill(_) | Iota | Detach | Reshape | Permute(_) | Broadcast | Slice { .. })
+        matches!(
+            self,
+            Fill(_)
+                | Iota
+                | Detach
+                | CheapGradient(_)
+                | Reshape
+                | Permute(_)
+                | Broadcast
+                | Slice { .. }
+        )
     }
 }
 

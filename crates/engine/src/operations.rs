@@ -147,7 +147,7 @@ fn operands(plan: &Plan, step: &Step, class: Class, rounds: usize) -> [Vec<Opera
         .map(|places| Vec::from_iter(places.iter().map(|&it| touched(plan, step, it, rounds))));
     let is_whole = moved.iter().flatten().sum::<usize>() == step.account.elements();
     match &step.work {
-        Work::Pack(_) | Work::Reduce(_) if !is_whole => {
+        Work::Pack(_) | Work::PackCheaply(..) | Work::Reduce(_) if !is_whole => {
             moved.map(|sizes| sizes.into_iter().map(|size| operand(&Type::float([size]))).collect())
         }
         Work::Map(_) if class == Class::Movement || step.account.role != Role::Other => {

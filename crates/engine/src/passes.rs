@@ -2,6 +2,7 @@
 //! processor.
 
 pub(crate) mod bags;
+pub(crate) mod cheapen;
 pub(crate) mod fold;
 pub(crate) mod fuse;
 pub(crate) mod prune;
@@ -51,6 +52,10 @@ switches! {
     persistent,
     /// Lets convolutions use fewer multiplications.
     winograd,
+    /// Multiplies operands that are rounded to 8 bits or fewer as integers.
+    int8,
+    /// Skips the zeros of pruned weights, and of gradients that keep only their largest elements.
+    sparse,
     /// Times the ways to do each product and convolution, and keeps the quickest.
     tune,
 }

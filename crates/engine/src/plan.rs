@@ -8,6 +8,7 @@ mod account;
 mod assemble;
 mod assign;
 mod chain;
+mod cheap;
 mod conv;
 mod depthwise;
 mod grid;
@@ -33,6 +34,7 @@ use fathomer_kernels::pool::Pooling;
 use fathomer_model::DType;
 
 pub use account::{Account, Role};
+pub use cheap::{Cheap, Packed, Rows, Skipping};
 pub use conv::{Algorithm, Conv};
 pub use grid::Grid;
 pub use map::{CHUNK, Map, Stream};
@@ -163,6 +165,16 @@ pub enum Work {
     SpreadGradient(Conv),
     /// A sum over a share of the positions; a panel.
     FilterGradient(Conv),
+    /// As `Pack`.
+    PackCheaply(Packed, Strides),
+    /// As `MatMul` or `Correlate`.
+    Cheap(Cheap),
+    /// A row, here and in the next.
+    Skipping(Skipping),
+    Largest {
+        count: usize,
+        width: usize,
+    },
     /// A row of positions.
     Depthwise(Depthwise),
     /// An image, here and in the next three.
@@ -187,7 +199,19 @@ pub enum Work {
 impl Work {
     pub fn is_product(&self) -> bool {
         use Work::*;
-        matches!(self, MatMul(_) | Correlate(_) | SpreadGradient(_) | FilterGradient(_))
+        matches!(
+            self,
+            MatMul(_)
+                | Correlate(_)
+                | SpreadGradient(_)
+                | FilterGradient(_)
+                | Cheap(_)
+                | Skipping(_)
+        )
+    }
+
+    pub fn is_pack(&self) -> bool {
+        matches!(self, Self::Pack(_) | Self::PackCheaply(..))
     }
 
     pub fn is_transfer(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod behaviour;
 mod budgets;
+mod cheap;
 mod interpreter;
 mod optimisations;
 mod random_models;

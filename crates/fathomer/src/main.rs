@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    backends, check, compare, data, export, import, infer, kernels, list, loaders, profile, report,
-    run, study, train,
+    backends, check, compare, compress, data, export, import, infer, kernels, list, loaders,
+    profile, report, run, study, train,
 };
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
@@ -53,6 +53,8 @@ enum Command {
     Study(study::Args),
     /// Compare data loaders on your images, and find whether a step waits for them
     Loaders(Box<loaders::Args>),
+    /// Prune and quantise a model, and measure its size, speed and quality
+    Compress(Box<compress::Args>),
     /// Find whether a framework computes every layer and gradient rightly
     Check(Box<check::Args>),
     /// Add DAWNBench's entries and MLPerf's logs to the leaderboards
@@ -86,6 +88,7 @@ fn main() -> ExitCode {
         Command::Infer(args) => args.execute(),
         Command::Study(args) => args.execute(),
         Command::Loaders(args) => args.execute(),
+        Command::Compress(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Import(args) => args.execute(),
         Command::Compare(args) => args.execute(),

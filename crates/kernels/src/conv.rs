@@ -65,12 +65,12 @@ impl Patches {
     }
 
     /// With room to read a whole vector from the last channel.
-    fn canvas_len(&self, band: &Band) -> usize {
+    pub(crate) fn canvas_len(&self, band: &Band) -> usize {
         (band.images * self.canvas_rows(band) * self.canvas_row_len() + LINE).next_multiple_of(LINE)
     }
 
     /// The strides from patch to patch on the canvas: by image, row and column.
-    fn canvas_strides(&self, band: &Band) -> [usize; 3] {
+    pub(crate) fn canvas_strides(&self, band: &Band) -> [usize; 3] {
         let line = self.canvas_row_len();
         [self.canvas_rows(band) * line, self.stride[0] * line, self.stride[1] * self.channels]
     }
@@ -86,16 +86,16 @@ impl Patches {
         })
     }
 
-    fn canvas_rows(&self, band: &Band) -> usize {
+    pub(crate) fn canvas_rows(&self, band: &Band) -> usize {
         (band.rows.len() - 1) * self.stride[0] + self.size[0]
     }
 
-    fn canvas_row_len(&self) -> usize {
+    pub(crate) fn canvas_row_len(&self) -> usize {
         ((self.positions[1] - 1) * self.stride[1] + self.size[1]) * self.channels
     }
 
     /// Which pixel along an axis falls on a place of the canvas.
-    fn pixel_at(&self, axis: usize, place: usize) -> Option<usize> {
+    pub(crate) fn pixel_at(&self, axis: usize, place: usize) -> Option<usize> {
         let distance = usize::try_from(place as isize - self.origin[axis]).ok()?;
         let pixel = distance / self.spacing[axis];
         (distance % self.spacing[axis] == 0 && pixel < self.image[axis]).then_some(pixel)

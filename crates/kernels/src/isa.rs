@@ -12,6 +12,7 @@ pub struct Isa {
     /// The floats in a vector.
     pub(crate) lanes: usize,
     pub(crate) registers: usize,
+    has_vnni: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,8 +44,20 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use pulp::x86::{V3, V4};
-            found.extend(V4::try_new().map(|simd| Self::of(simd, Arch::V4(simd), "avx512")));
-            found.extend(V3::try_new().map(|simd| Self::of(simd, Arch::V3(simd), "avx2")));
+            let [wide, narrow] =
+                [is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avxvnni")];
+            found.extend(
+                V4::try_new().map(|simd| Self {
+                    has_vnni: wide,
+                    ..Self::of(simd, Arch::V4(simd), "avx512")
+                }),
+            );
+            found.extend(
+                V3::try_new().map(|simd| Self {
+                    has_vnni: narrow,
+                    ..Self::of(simd, Arch::V3(simd), "avx2")
+                }),
+            );
         }
         #[cfg(target_arch = "aarch64")]
         found.extend(
@@ -52,19 +65,46 @@ impl Isa {
         );
         #[cfg(feature = "emulated")]
         found.extend([
-            Self { arch: Target::Lanes16, name: "like-avx512", lanes: 16, registers: 32 },
-            Self { arch: Target::Lanes4, name: "like-neon", lanes: 4, registers: 32 },
+            Self {
+                arch: Target::Lanes16,
+                name: "like-avx512",
+                lanes: 16,
+                registers: 32,
+                has_vnni: false,
+            },
+            Self {
+                arch: Target::Lanes4,
+                name: "like-neon",
+                lanes: 4,
+                registers: 32,
+                has_vnni: false,
+            },
         ]);
         found.push(Self::of(pulp::Scalar::new(), Arch::Scalar, "scalar"));
         found
     }
 
     fn of<S: Simd>(_: S, arch: Arch, name: &'static str) -> Self {
-        Self { arch: Target::Real(arch), name, lanes: S::F32_LANES, registers: S::REGISTER_COUNT }
+        Self {
+            arch: Target::Real(arch),
+            name,
+            lanes: S::F32_LANES,
+            registers: S::REGISTER_COUNT,
+            has_vnni: false,
+        }
     }
 
     pub fn best() -> Self {
         Self::available()[0]
+    }
+
+    /// Whether one instruction multiplies four bytes in each lane and adds them up.
+    pub fn has_vnni(self) -> bool {
+        self.has_vnni
+    }
+
+    pub fn without_vnni(self) -> Self {
+        Self { has_vnni: false, ..self }
     }
 
     pub fn lanes(self) -> usize {

@@ -7,7 +7,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E, PI, SQRT_2};
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
 /// Adding this rounds a small float to a whole number, and leaves that number in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 /// Coefficients come lowest power first.
 #[inline(always)]

@@ -38,7 +38,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Copies its corner of this shape to rows that are `stride` apart.
-    fn copy(self, isa: Isa, [rows, columns]: [usize; 2], to: &mut [f32], stride: usize) {
+    pub(crate) fn copy(self, isa: Isa, [rows, columns]: [usize; 2], to: &mut [f32], stride: usize) {
         let Self { elements, row_stride, column_stride } = self;
         if column_stride == 1 {
             copy_rows(isa, (elements, row_stride), (to, stride), [rows, columns]);

@@ -16,6 +16,8 @@ pub enum Function {
     Sin,
     Cos,
     Floor,
+    /// To the nearest integer, and of two the even one. The magnitude must be under 2²².
+    Round,
     Sqrt,
     Negate,
     ToFloat,
@@ -108,6 +110,7 @@ pub fn apply(isa: Isa, function: Function, arguments: [Argument<'_>; 3], out: &m
         Function::Sin => unary!(|x| f32::sin(x)),
         Function::Cos => unary!(|x| f32::cos(x)),
         Function::Floor => unary!(|x| f32::floor(x)),
+        Function::Round => unary!(|x| x + math::ROUNDER - math::ROUNDER),
         Function::Power => binary!(|x, y| f32::powf(x, y)),
         Function::Sqrt => unary!(|x| f32::sqrt(x)),
         Function::Negate => unary!(|x| -x),

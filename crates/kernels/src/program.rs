@@ -33,6 +33,7 @@ pub enum Code {
     Relu,
     Negate,
     Sqrt,
+    Round,
     Add(u8),
     Multiply(u8),
     Subtract(u8),
@@ -148,6 +149,10 @@ fn accumulate<S: Simd>(simd: S, codes: &[Code], slots: &[Slot<'_>], at: usize) {
             Code::Relu => each!(|x| simd.select_f32s(simd.less_than_f32s(x, zero), zero, x)),
             Code::Negate => each!(|x| simd.neg_f32s(x)),
             Code::Sqrt => each!(|x| simd.sqrt_f32s(x)),
+            Code::Round => {
+                let rounder = simd.splat_f32s(crate::math::ROUNDER);
+                each!(|x| simd.sub_f32s(simd.add_f32s(x, rounder), rounder));
+            }
             Code::Add(y) => each!(|x, y| simd.add_f32s(x, y)),
             Code::Multiply(y) => each!(|x, y| simd.mul_f32s(x, y)),
             Code::Subtract(y) => each!(|x, y| simd.sub_f32s(x, y)),

@@ -9,8 +9,9 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use crate::Isa;
+use crate::isa::with_simd;
 use crate::vector::{LINE, load, prefetch, store};
+use crate::{Isa, words};
 
 /// With four vectors a row this fills 32 registers, and with two it fills 16.
 pub(crate) const TILE_ROWS: usize = 6;
@@ -127,6 +128,17 @@ pub(crate) fn multiply_panel(
     out: MatrixMut<'_>,
     accumulate: bool,
 ) {
+    multiply_words::<1>(isa, left, panel, out, accumulate);
+}
+
+/// The same where each element is a word of so many terms. With more than one, `out` gets integers.
+pub(crate) fn multiply_words<const TERMS: usize>(
+    isa: Isa,
+    left: Left<'_>,
+    panel: Panel<'_>,
+    out: MatrixMut<'_>,
+    accumulate: bool,
+) {
     let (lanes, depth) = (isa.lanes, left.depth);
     let vectors = out.columns.div_ceil(lanes);
     assert!(depth.runs > 0 && depth.length > 0 && out.rows > 0);
@@ -139,15 +151,30 @@ pub(crate) fn multiply_panel(
     assert!(last_start + reach < left.elements.len());
     let product = Product { left, panel, out, accumulate };
     match vectors {
-        1 => isa.arch.dispatch(Wide::<1>(&product)),
-        2 => isa.arch.dispatch(Wide::<2>(&product)),
-        3 => isa.arch.dispatch(Wide::<3>(&product)),
-        4 => isa.arch.dispatch(Wide::<4>(&product)),
+        1 => words::dispatch::<TERMS>(isa, Wide::<1, TERMS>(&product)),
+        2 => words::dispatch::<TERMS>(isa, Wide::<2, TERMS>(&product)),
+        3 => words::dispatch::<TERMS>(isa, Wide::<3, TERMS>(&product)),
+        4 => words::dispatch::<TERMS>(isa, Wide::<4, TERMS>(&product)),
         _ => unreachable!("a panel is four vectors wide at most"),
     }
 }
 
-/// Made only by `multiply_panel`, which checks every extent.
+/// Turns a panel's integer sums, less their columns' shifts, into floats times their scales.
+pub(crate) fn to_floats(isa: Isa, (shifts, scales): (&[i32], &[f32]), out: &mut MatrixMut<'_>) {
+    let (shifts, out): (&[f32], _) = (bytemuck::cast_slice(shifts), out.columns(0..out.columns));
+    with_simd!(isa, |simd: S, shifts: &'a [f32], scales: &'a [f32], out: MatrixMut<'a>| {
+        for at in (0..out.columns).step_by(S::F32_LANES) {
+            let (shifts, scales) = (load(simd, &shifts[at..]), load(simd, &scales[at..]));
+            for row in 0..out.rows {
+                let sums = &mut out.row(row)[at..];
+                let floats = words::shifted(simd, load(simd, sums), shifts);
+                store(simd, sums, simd.mul_f32s(floats, scales));
+            }
+        }
+    });
+}
+
+/// Made only by `multiply_words`, which checks every extent.
 struct Product<'a> {
     left: Left<'a>,
     panel: Panel<'a>,
@@ -155,9 +182,9 @@ struct Product<'a> {
     accumulate: bool,
 }
 
-struct Wide<'a, const VECTORS: usize>(&'a Product<'a>);
+struct Wide<'a, const VECTORS: usize, const TERMS: usize>(&'a Product<'a>);
 
-impl<const VECTORS: usize> WithSimd for Wide<'_, VECTORS> {
+impl<const VECTORS: usize, const TERMS: usize> WithSimd for Wide<'_, VECTORS, TERMS> {
     type Output = ();
 
     #[inline(always)]
@@ -183,10 +210,10 @@ impl<const VECTORS: usize> WithSimd for Wide<'_, VECTORS> {
             }
             let at = row..row + rows;
             match rows {
-                1 => tile::<S, 1, VECTORS>(simd, self.0, starts, at, &mut ahead),
-                2 => tile::<S, 2, VECTORS>(simd, self.0, starts, at, &mut ahead),
-                3 | 4 => tile::<S, 4, VECTORS>(simd, self.0, starts, at, &mut ahead),
-                _ => tile::<S, TILE_ROWS, VECTORS>(simd, self.0, starts, at, &mut ahead),
+                1 => tile::<S, 1, VECTORS, TERMS>(simd, self.0, starts, at, &mut ahead),
+                2 => tile::<S, 2, VECTORS, TERMS>(simd, self.0, starts, at, &mut ahead),
+                3 | 4 => tile::<S, 4, VECTORS, TERMS>(simd, self.0, starts, at, &mut ahead),
+                _ => tile::<S, TILE_ROWS, VECTORS, TERMS>(simd, self.0, starts, at, &mut ahead),
             }
         }
     }
@@ -195,7 +222,7 @@ impl<const VECTORS: usize> WithSimd for Wide<'_, VECTORS> {
 // Indexing by constants is what keeps the sums in registers.
 #[allow(clippy::needless_range_loop)]
 #[inline(always)]
-fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const TERMS: usize>(
     simd: S,
     Product { left, panel, out, accumulate }: &Product<'_>,
     starts: [*const f32; TILE_ROWS],
@@ -218,8 +245,11 @@ fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
                 // SAFETY: the offset is at most the reach that was checked for the last row.
                 let left = simd.splat_f32s(unsafe { *starts[row].add($offset) });
                 for vector in 0..VECTORS {
-                    sums[row][vector] =
-                        simd.mul_add_e_f32s(left, vectors[vector], sums[row][vector]);
+                    sums[row][vector] = words::multiply_add::<S, TERMS>(
+                        simd,
+                        [left, vectors[vector]],
+                        sums[row][vector],
+                    );
                 }
             }
             (right, $offset) = (right.wrapping_add(stride), $offset + depth.step);
@@ -253,7 +283,11 @@ fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
             // SAFETY: these elements are within one of the block's rows.
             let to = unsafe { std::slice::from_raw_parts_mut(corner.add(offset), len) };
             let sum = sums[row][vector];
-            store(simd, to, if *accumulate { simd.add_f32s(sum, load(simd, to)) } else { sum });
+            store(
+                simd,
+                to,
+                if *accumulate { words::add::<S, TERMS>(simd, sum, load(simd, to)) } else { sum },
+            );
         }
     }
 }

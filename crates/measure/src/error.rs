@@ -33,7 +33,7 @@ pub enum PlanError {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the weights in {} do not fit {workload}: {cause}", path.display())]
-    Weights { path: PathBuf, workload: &'static str, cause: String },
+    Weights { path: PathBuf, workload: String, cause: String },
     #[error("cannot resume from {}: {cause}", path.display())]
     Checkpoint { path: PathBuf, cause: String },
     #[error(transparent)]
@@ -72,9 +72,19 @@ pub enum RunError {
     Game(#[from] GameError),
     #[error(transparent)]
     File(#[from] FileError),
+    #[error(transparent)]
+    Engine(#[from] fathomer_engine::EngineError),
+    #[error("{0}")]
+    Compression(String),
     /// A file changed after it was accepted.
     #[error(transparent)]
     Input(#[from] PlanError),
+}
+
+impl From<ModelError> for RunError {
+    fn from(error: ModelError) -> Self {
+        Self::Case(error.into())
+    }
 }
 
 impl RunError {

@@ -23,6 +23,7 @@ use crate::session::{Caller, Session};
 use crate::sweep::check_limit;
 use crate::{Event, Options, PlanError, Progress, RunError, Subject, Sweep, Target};
 use own::OwnServer;
+pub(crate) use own::chosen_classes;
 use scenarios::Workload;
 pub use scenarios::{Scenario, Scenarios};
 

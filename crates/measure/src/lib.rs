@@ -9,6 +9,7 @@ mod case;
 mod ceilings;
 pub mod check;
 mod checkpoint;
+pub mod compress;
 pub mod conformance;
 mod data;
 mod download;
@@ -33,6 +34,7 @@ pub mod study;
 mod subject;
 mod sweep;
 mod timing;
+mod toml;
 pub mod train;
 mod weights;
 

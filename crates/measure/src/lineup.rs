@@ -1,6 +1,7 @@
 //! The records of the contenders on one task: begun, judged by the check, and saved.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use fathomer_backends::{Contender, Fault, FaultKind};
 use fathomer_results::{Experiment, Mode, ModelInfo, Record, Status, StoreError, Task};
@@ -47,7 +48,7 @@ impl<'a> Lineup<'a> {
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
             name: Some(format!("{} on {backend}", task.workload)),
-            command: command(sweep, task, &flags),
+            command: command_of(sweep, task, &flags, &sweep.options.inputs),
             model: Some(model.clone()),
             data: Some(data.clone()),
             lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
@@ -188,7 +189,7 @@ pub fn blame(record: &mut Record, fault: Fault) {
 }
 
 /// The command that repeats this comparison alone.
-fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
+pub fn command_of(sweep: &Sweep, task: &Task, own: &Flags, inputs: &[PathBuf]) -> Vec<String> {
     let mut flags = vec![
         ("--on", sweep.contenders().collect::<Vec<_>>().join(",")),
         ("--batch", task.batch.to_string()),
@@ -203,7 +204,7 @@ fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
     for (flag, path) in [("--data", &sweep.options.data), ("--weights", &sweep.options.weights)] {
         flags.extend(path.iter().map(|path| (flag, path.display().to_string())));
     }
-    flags.extend(sweep.options.inputs.iter().map(|path| ("--inputs", path.display().to_string())));
+    flags.extend(inputs.iter().map(|path| ("--inputs", path.display().to_string())));
     let verb = match sweep.experiment {
         Experiment::Run => "run",
         Experiment::Train => "train",
@@ -211,6 +212,7 @@ fn command(sweep: &Sweep, task: &Task, own: &Flags) -> Vec<String> {
         Experiment::Profile => "profile",
         Experiment::Kernels => "kernels",
         Experiment::Loaders => "loaders",
+        Experiment::Compress => "compress",
     };
     let start = ["fathomer", verb, &task.workload].map(str::to_owned);
     let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);

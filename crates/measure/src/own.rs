@@ -262,7 +262,7 @@ impl OwnModel {
     }
 }
 
-fn open_onnx(
+pub(crate) fn open_onnx(
     name: &str,
     progress: &mut dyn Progress,
 ) -> Result<(Arc<OnnxFile>, String), PlanError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fathomer_backends::FaultKind;
-use fathomer_data::{DataError, Dataset, PaddedBatch, Parallel, Scorer};
+use fathomer_data::{DataError, Dataset, Metric, PaddedBatch, Parallel, Scorer};
 use fathomer_model::{DECODE_STEP, ENCODE, INFER};
 use fathomer_tensor::{Tensor, Tensors};
 use fathomer_zoo::{Goal, Views};
@@ -19,15 +19,41 @@ pub type Scores = BTreeMap<String, f64>;
 /// Each view's shift down and to the right, and its weight, which it shares with its mirror image.
 const SHIFTS: [(isize, f32); 3] = [(0, 0.5), (-1, 0.25), (1, 0.25)];
 
+/// A model whose entry points that do not train can be called.
+pub trait Callable {
+    fn has_entry(&self, name: &str) -> bool;
+    fn call(&mut self, name: &str, inputs: &Tensors, step: u64) -> Result<Tensors, Halt>;
+    /// Ends it, as its results are not numbers.
+    fn diverged(&mut self, message: String) -> Halt;
+
+    fn not_finite(&mut self, name: &str) -> Halt {
+        self.diverged(format!("`{name}` is no longer finite"))
+    }
+}
+
+impl Callable for Session<'_> {
+    fn has_entry(&self, name: &str) -> bool {
+        self.model.entry(name).is_ok()
+    }
+
+    fn call(&mut self, name: &str, inputs: &Tensors, step: u64) -> Result<Tensors, Halt> {
+        Session::call(self, name, inputs, step)
+    }
+
+    fn diverged(&mut self, message: String) -> Halt {
+        self.caller.fault(FaultKind::Diverged, message)
+    }
+}
+
 /// `number` tells the batch's random draws from the other batches'.
 pub fn predict(
-    session: &mut Session<'_>,
+    session: &mut impl Callable,
     goal: &Goal,
     batch: &PaddedBatch,
     number: usize,
 ) -> Result<Tensors, Halt> {
     match goal.views {
-        _ if session.model.entry(DECODE_STEP).is_ok() => translate(session, &batch.tensors),
+        _ if session.has_entry(DECODE_STEP) => translate(session, &batch.tensors),
         Views::One => session.call(INFER, &batch.tensors, number as u64),
         Views::MirroredAndShifted => average_views(session, &batch.tensors["images"]),
     }
@@ -38,33 +64,37 @@ pub struct Judge<'a>(Scorer<'a>);
 
 impl<'a> Judge<'a> {
     pub fn new(dataset: &'a Dataset, subject: &Subject) -> Self {
-        Self(dataset.scorer(usual_goal(&subject.recipe, &subject.data).0))
+        Self::by(dataset, usual_goal(&subject.recipe, &subject.data).0)
+    }
+
+    pub fn by(dataset: &'a Dataset, metric: Metric) -> Self {
+        Self(dataset.scorer(metric))
     }
 
     pub fn add(
         &mut self,
-        session: &mut Session<'_>,
+        session: &mut impl Callable,
         batch: &PaddedBatch,
         outputs: &Tensors,
     ) -> Result<(), Halt> {
         self.0.add(batch, outputs).map_err(|error| attribute(session, error))
     }
 
-    pub fn finish(self, session: &mut Session<'_>) -> Result<Scores, Halt> {
+    pub fn finish(self, session: &mut impl Callable) -> Result<Scores, Halt> {
         let scores = self.0.finish().map_err(|error| attribute(session, error))?;
         Ok(scores.into_iter().map(|(metric, score)| (metric.name().to_owned(), score)).collect())
     }
 }
 
-fn attribute(session: &mut Session<'_>, error: DataError) -> Halt {
+fn attribute(session: &mut impl Callable, error: DataError) -> Halt {
     match error {
-        DataError::NotFinite { .. } => session.caller.fault(FaultKind::Diverged, error),
+        DataError::NotFinite { .. } => session.diverged(error.to_string()),
         _ => error.into(),
     }
 }
 
 /// Takes the likeliest word at each step, up to twice the source's length and ten more.
-fn translate(session: &mut Session<'_>, batch: &Tensors) -> Result<Tensors, Halt> {
+fn translate(session: &mut impl Callable, batch: &Tensors) -> Result<Tensors, Halt> {
     let lengths = batch["source_lengths"].as_i64().unwrap_or_default();
     let limits: Vec<usize> = lengths.iter().map(|&words| 2 * words as usize + 10).collect();
     let (rows, width) = (limits.len(), limits.iter().copied().max().unwrap_or(0));
@@ -85,12 +115,12 @@ fn translate(session: &mut Session<'_>, batch: &Tensors) -> Result<Tensors, Halt
     }
     // A word is chosen even among scores that are not numbers, so only the state can show them.
     if let Some((name, _)) = known.iter().find(|(_, tensor)| !crate::session::is_finite(tensor)) {
-        return Err(session.caller.not_finite(name));
+        return Err(session.not_finite(name));
     }
     Ok([("translation".to_owned(), Tensor::i64([rows, width], translation))].into())
 }
 
-fn average_views(session: &mut Session<'_>, images: &Tensor) -> Result<Tensors, Halt> {
+fn average_views(session: &mut impl Callable, images: &Tensor) -> Result<Tensors, Halt> {
     let (mut shape, mut sums) = (Vec::new(), Vec::new());
     for (shift, weight) in SHIFTS {
         for mirrored in [false, true] {

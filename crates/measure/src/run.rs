@@ -9,6 +9,8 @@ use std::time::Duration;
 use fathomer_backends::{Backends, Contender};
 use fathomer_results::{Experiment, Machine, Mode, Record, Task};
 
+pub(crate) use contest::time_together;
+
 use crate::benchmark::Load;
 use crate::data::Wanted;
 use crate::sweep::check_time;

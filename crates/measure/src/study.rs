@@ -3,6 +3,7 @@
 //! It keeps no state of its own. A run is done if the results folder has its record, and goes on
 //! from its checkpoint if that is there.
 
+mod compression;
 mod design;
 mod file;
 mod forecast;
@@ -81,6 +82,9 @@ impl Plan {
         let design = Design::read(path)?;
         options.opened = Opened::kept();
         let cells = design.cells();
+        if design.compresses() {
+            return Self::of_compression(design, shard, (options, usual_data), backends, progress);
+        }
         options.data = design.run(&cells[0], &options)?.0.data.or(usual_data);
         let all =
             cells.iter().map(|cell| design.run(cell, &options)).collect::<Result<Vec<_>, _>>()?;
@@ -108,10 +112,36 @@ impl Plan {
             forecaster.check(&sweep, &design)?;
             forecasts.push(forecaster.seconds(&sweep, &settings));
         }
-        let id =
-            format!("{:.32x}", Sha256::digest(design.identity() + &contest.unwrap_or_default()));
+        Self::of(design, (options, shard), &contest.unwrap_or_default(), forecasts)
+    }
+
+    fn of_compression(
+        design: Design,
+        shard: Shard,
+        (mut options, usual_data): (Options, Option<std::path::PathBuf>),
+        backends: &Backends,
+        progress: &mut dyn Progress,
+    ) -> Result<Self, PlanError> {
+        options.data = options.data.or(usual_data.filter(|_| !design.has("data")));
+        let (cells, mut originals) = (design.cells(), String::new());
+        for cell in &cells {
+            originals += &design
+                .compression((cell, 0), (&options, design.trial("", cell)), backends, progress)?
+                .identity();
+        }
+        Self::of(design, (options, shard), &originals, vec![None; cells.len()])
+    }
+
+    /// `subject` is what its runs are of, apart from its file. `forecasts` are by cell.
+    fn of(
+        design: Design,
+        (options, shard): (Options, Shard),
+        subject: &str,
+        forecasts: Vec<Option<f64>>,
+    ) -> Result<Self, PlanError> {
+        let id = format!("{:.32x}", Sha256::digest(design.identity() + subject));
         let store = Store::at(&options.results);
-        let runs = runs(&design, cells.into_iter().zip(forecasts).collect(), shard);
+        let runs = runs(&design, design.cells().into_iter().zip(forecasts).collect(), shard);
         let mut plan = Self { design, id, options, store, runs, records: Vec::new() };
         plan.reload()?;
         Ok(plan)
@@ -143,9 +173,8 @@ impl Plan {
     ) -> Result<Vec<Record>, RunError> {
         for (index, run) in self.runs.clone().iter().enumerate() {
             if self.record_of(run).is_none() {
-                let (options, settings) = self.prepare(run)?;
-                let levels =
-                    settings.label.as_ref().map(|label| label.trial.levels()).unwrap_or_default();
+                let trial = self.design.trial(&self.id, &run.cell);
+                let levels = trial.levels();
                 let which = run.tuning.map_or(format!("seed {}", run.seed), |factor| {
                     format!("trying {factor} times the rate")
                 });
@@ -159,11 +188,26 @@ impl Plan {
                         progress.event(event);
                     }
                 };
-                let plan = train::Plan::new(options, settings, backends, &mut quietly)?;
-                self.records.extend(plan.run(&mut quietly)?);
+                let records = if self.design.compresses() {
+                    let plan = self.design.compression(
+                        (&run.cell, run.seed),
+                        (&self.options, trial),
+                        backends,
+                        &mut quietly,
+                    )?;
+                    plan.run(backends, &mut quietly)?
+                } else {
+                    let (options, settings) = self.prepare(run)?;
+                    train::Plan::new(options, settings, backends, &mut quietly)?
+                        .run(&mut quietly)?
+                };
+                self.records.extend(records);
             }
         }
         self.reload()?;
+        if self.design.compresses() {
+            return Ok(self.records.clone());
+        }
         self.reprice()?;
         Ok(fathomer_analysis::repeats::latest(&self.records).into_iter().cloned().collect())
     }
@@ -198,6 +242,7 @@ impl Plan {
                 .as_ref()
                 .is_some_and(|it| it.cell == run.cell && it.tuning == run.tuning);
             is_it
+                && record.compression.as_ref().is_none_or(|it| !it.is_original)
                 && record.task.seed == run.seed
                 && !matches!(record.status, Status::Failed | Status::Timeout)
         })
@@ -222,8 +267,7 @@ impl Plan {
         let checkpoint = self.store.folder().join(CHECKPOINTS).join(name);
         settings.resume = checkpoint.exists().then(|| Resume::File(checkpoint.clone()));
         settings.checkpoint = Some(checkpoint);
-        let (title, factors, seeds) =
-            (self.design.title.clone(), self.design.factors(), self.design.seeds as usize);
+        let seeds = self.design.seeds as usize;
         let repeat = match run.tuning {
             Some(factor) => {
                 Repeat { id: format!("{}-{cell}-{factor}", self.id), runs: 1, dropped: 0 }
@@ -234,13 +278,7 @@ impl Plan {
                 dropped: usize::from(seeds > 2),
             },
         };
-        let trial = Trial {
-            study: self.id.clone(),
-            title,
-            factors,
-            cell: run.cell.clone(),
-            tuning: run.tuning,
-        };
+        let trial = Trial { tuning: run.tuning, ..self.design.trial(&self.id, &run.cell) };
         settings.label = Some(Label { trial, repeat, warning });
         Ok((Options { seeds: vec![run.seed], ..options }, settings))
     }

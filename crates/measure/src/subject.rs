@@ -43,6 +43,10 @@ impl Subject {
     ) -> Result<Self, PlanError> {
         let model = recipe.model(data.facts())?;
         let weights = Given::load((recipe.workload, &model, &data), options, wanted, progress)?;
+        let model = match weights.as_ref().and_then(|given| given.compressed.as_ref()) {
+            Some((compressed, _)) => compressed.runnable()?.0,
+            None => model,
+        };
         Ok(Self { recipe, model, data, weights })
     }
 

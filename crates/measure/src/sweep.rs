@@ -214,6 +214,24 @@ impl Sweep {
         })
     }
 
+    /// With one of its contenders, for tasks that the caller brings.
+    pub(crate) fn alone(&self, contender: &Contender) -> Self {
+        let (subjects, own_models, tasks, oversized, ceilings) = Default::default();
+        Self {
+            experiment: self.experiment,
+            options: self.options.clone(),
+            contenders: vec![contender.clone()],
+            reference: self.reference.clone(),
+            machine: self.machine.clone(),
+            store: Store::at(self.store.folder()),
+            subjects,
+            own_models,
+            tasks,
+            oversized,
+            ceilings,
+        }
+    }
+
     /// Proves the results folder writable. It comes last, so that a refusal leaves no folder.
     pub(crate) fn create_store(&self) -> Result<(), PlanError> {
         Store::create(self.store.folder())?;
@@ -252,7 +270,8 @@ impl Sweep {
     pub(crate) fn ceilings(&self, task: &Task) -> Option<Ceilings> {
         let is_wanted = matches!(self.experiment, Experiment::Profile | Experiment::Kernels)
             && task.device == "cpu"
-            && task.precision == "f32";
+            && task.precision == "f32"
+            && fathomer_zoo::kernels::CHEAP.iter().all(|kind| kind.name != task.workload);
         is_wanted.then(|| self.ceilings.borrow_mut().measure(task.threads))
     }
 

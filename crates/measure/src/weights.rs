@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use fathomer_compress::Compressed;
 use fathomer_data::Metric;
 use fathomer_fetch::HubFile;
 use fathomer_model::{Model, State};
@@ -40,6 +41,8 @@ pub(crate) struct Given {
     pub warnings: Vec<String>,
     /// The tensors have no last layer for the data's classes.
     pub lacks_head: bool,
+    /// What `compress` saved, with the size of its file. Its model is no longer the workload's.
+    pub compressed: Option<(Compressed, u64)>,
 }
 
 impl Given {
@@ -59,11 +62,20 @@ impl Given {
             }
             (None, _) => return Ok(None),
         };
+        if fathomer_tensor::load_metadata(&path)?.contains_key(fathomer_compress::KEY) {
+            let (compressed, bytes) = read_compressed(&path, model)?;
+            let (tensors, warnings) = (compressed.runnable()?.1, Vec::new());
+            let (hash, compressed) = (crate::case::hash([&tensors]), Some((compressed, bytes)));
+            return Ok(Some(Self { tensors, hash, warnings, lacks_head: false, compressed }));
+        }
         let (tensors, metadata) = fathomer_tensor::load_with_metadata(&path)?;
         let adapt = workload.pretrained.map_or(std::convert::identity as fn(_) -> _, |it| it.adapt);
         let head = workload.pretrained.and_then(|it| it.head).filter(|_| wanted.spares_head);
-        let misfit =
-            |cause| PlanError::Weights { path: path.clone(), workload: workload.name, cause };
+        let misfit = |cause| PlanError::Weights {
+            path: path.clone(),
+            workload: workload.name.to_owned(),
+            cause,
+        };
 
         // An autoencoder has no use for classes.
         let trained_on = About::of(&metadata).ok().filter(|_| workload.goal.metric != Metric::Elbo);
@@ -114,8 +126,22 @@ impl Given {
                 "the weights have {count} layers that the model lacks, such as `{first}`"
             ));
         }
-        Ok(Self { hash: crate::case::hash([&tensors]), tensors, warnings, lacks_head })
+        Ok(Self {
+            hash: crate::case::hash([&tensors]),
+            tensors,
+            warnings,
+            lacks_head,
+            compressed: None,
+        })
     }
+}
+
+/// With the size of the file.
+pub(crate) fn read_compressed(path: &Path, model: &Model) -> Result<(Compressed, u64), PlanError> {
+    let misfit =
+        |cause| PlanError::Weights { path: path.to_owned(), workload: model.name.clone(), cause };
+    let bytes = std::fs::read(path).map_err(|error| misfit(error.to_string()))?;
+    Ok((Compressed::from_bytes(&bytes, model).map_err(misfit)?, bytes.len() as u64))
 }
 
 /// Removes a tensor of the model's from those of a file.

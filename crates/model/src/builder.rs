@@ -15,7 +15,7 @@ pub use var::{Operand, Var};
 use crate::graph::join;
 use crate::{
     Block, DType, Dim, Entry, Group, Init, Layer, Model, ModelError, Node, NodeId, Optimiser, Role,
-    Slot, State, StateId, TRAIN, Type, Value, typing,
+    Slot, State, StateId, TRAIN, Type, Value, Zeros, typing,
 };
 
 /// ```
@@ -96,6 +96,14 @@ impl Builder {
     pub fn parameter(&self, name: &str, shape: &[usize], init: Init) -> Var<'_> {
         let role = self.draft.borrow().role;
         self.state(name, shape, role, init, None)
+    }
+
+    /// A weight `[out, in]` that starts with zeros in blocks, at random.
+    pub fn sparse_parameter(&self, name: &str, shape: [usize; 2], zeros: Zeros) -> Var<'_> {
+        let weight = self.parameter(name, &shape, Init::FanIn { fan: shape[1] });
+        self.draft.borrow_mut().model.state.last_mut().expect("it was just made").zeros =
+            Some(zeros);
+        weight
     }
 
     pub fn buffer(&self, name: &str, shape: &[usize], init: Init) -> Var<'_> {
@@ -250,7 +258,14 @@ impl Builder {
         }
         let mut draft = self.draft.borrow_mut();
         let id = StateId(draft.model.state.len());
-        draft.model.state.push(State { name, shape: shape.to_vec(), role, init, zero_row });
+        draft.model.state.push(State {
+            name,
+            shape: shape.to_vec(),
+            role,
+            init,
+            zero_row,
+            zeros: None,
+        });
         drop(draft);
         self.source(Layer::State(id), Type::f32(shape.iter().map(|&size| size.into()).collect()))
     }
@@ -332,7 +347,7 @@ impl Builder {
     }
 }
 
-fn add_slots(model: &mut Model, slots: &[Slot]) -> Result<(), ModelError> {
+pub(crate) fn add_slots(model: &mut Model, slots: &[Slot]) -> Result<(), ModelError> {
     let trained = model.trained(model.entry(TRAIN)?);
     for &slot in slots {
         let owners = match slot {
@@ -348,6 +363,7 @@ fn add_slots(model: &mut Model, slots: &[Slot]) -> Result<(), ModelError> {
                 role: Role::Slot { slot, parameter },
                 init: Init::Constant(0.0),
                 zero_row: None,
+                zeros: None,
             });
         }
     }

@@ -86,6 +86,7 @@ fn is_view(layer: &Layer) -> bool {
             | Layer::Slice { .. }
             | Layer::Expand(_)
             | Layer::Detach
+            | Layer::CheapGradient(_)
     )
 }
 

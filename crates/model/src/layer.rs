@@ -97,6 +97,12 @@ pub enum Layer {
     Cast(DType),
     /// The input, with no gradient through it.
     Detach,
+    /// `x`, then its steps: one, or one for each place of an axis. Gives the nearest whole number
+    /// of steps, and of two the even one, within the levels. Without steps, the greatest magnitude
+    /// in `x` is the highest level. The gradient passes straight through to `x`.
+    Quantise(Levels),
+    /// The input, whose gradient is made cheaper to multiply by.
+    CheapGradient(Cheapening),
     /// `a[…, m, k]`, `b[…, k, n]`, with the same leading axes.
     MatMul,
     Softmax {
@@ -170,6 +176,31 @@ fn undilated() -> [usize; 2] {
 
 fn is_undilated(dilation: &[usize; 2]) -> bool {
     *dilation == undilated()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Levels {
+    pub low: i32,
+    pub high: i32,
+    /// That of the steps, if there are several.
+    pub axis: usize,
+}
+
+impl Levels {
+    /// As many above zero as below.
+    pub const fn symmetric(bits: u32) -> Self {
+        let high = (1 << (bits - 1)) - 1;
+        Self { low: -high, high, axis: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cheapening {
+    /// Along the last axis, what is smaller in magnitude than so many others becomes zero.
+    Largest(usize),
+    /// As [`Layer::Quantise`] does without steps, to 8 symmetric bits.
+    Rounded,
 }
 
 /// The label that cross-entropy passes over.

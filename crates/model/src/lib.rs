@@ -7,6 +7,7 @@
 
 mod builder;
 mod cost;
+mod edit;
 mod entry;
 mod graph;
 mod layer;
@@ -16,20 +17,24 @@ mod optimiser;
 mod shape;
 mod state;
 mod typing;
+mod zeros;
 
 use serde::{Deserialize, Serialize};
 
 pub use builder::{Builder, Conv, Embedding, Loop, Norm, Operand, Seen, Var, Weights};
 pub use cost::Cost;
+pub use edit::Editor;
 pub use entry::{Entry, RandomKind, RandomLayer};
 pub use fathomer_tensor::DType;
 pub use graph::{Block, Node, NodeId, Region, Value};
 pub use layer::{
-    Binary, Cell, IGNORED, Layer, LocalResponse, Recurrent, Reduction, Scan, Unary, Window,
+    Binary, Cell, Cheapening, IGNORED, Layer, Levels, LocalResponse, Recurrent, Reduction, Scan,
+    Unary, Window,
 };
 pub use optimiser::{Group, Method, Optimiser, Slot};
 pub use shape::{BATCH, Dim, Dims, LENGTH, Type};
 pub use state::{Fan, Init, Role, State, StateId};
+pub use zeros::Zeros;
 
 /// The version of a model's JSON. A new layer or field does not raise it.
 pub const FORMAT: u32 = 1;
@@ -86,6 +91,15 @@ impl Model {
         match self.node(value.node).layer {
             Layer::State(id) => Some(id),
             _ => None,
+        }
+    }
+
+    /// The state that is a layer's second input, rounded or as it is.
+    pub fn weight_of(&self, node: &Node) -> Option<StateId> {
+        let weight = *node.inputs.get(1)?;
+        match self.node(weight.node) {
+            Node { layer: Layer::Quantise(_), inputs, .. } => self.state_of(inputs[0]),
+            _ => self.state_of(weight),
         }
     }
 

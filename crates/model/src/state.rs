@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use crate::{Model, Slot};
+use crate::{Model, Slot, Zeros};
 
 /// An index into [`Model::state`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct State {
     pub init: Init,
     /// A row that starts as zeros whatever `init` says: an embedding's padding.
     pub zero_row: Option<usize>,
+    /// The first values have such zeros too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zeros: Option<Zeros>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +116,14 @@ impl State {
         if let Some(row) = self.zero_row {
             let width = count / self.shape[0];
             values[row * width..][..width].fill(0.0);
+        }
+        if let Some(Zeros { height, density }) = self.zeros {
+            let inputs = count / self.shape[0];
+            for rows in values.chunks_mut(height * inputs) {
+                for at in (0..inputs).filter(|_| rng.random::<f32>() >= density) {
+                    rows[at..].iter_mut().step_by(inputs).for_each(|value| *value = 0.0);
+                }
+            }
         }
         Tensor::f32(self.shape.clone(), values)
     }

@@ -1,6 +1,8 @@
 //! Finds the types of a layer's outputs, or says why its inputs do not fit.
 
-use crate::{Binary, Cell, DType, Dim, Layer, Recurrent, Scan, Type, Window, shape};
+use crate::{
+    Binary, Cell, Cheapening, DType, Dim, Layer, Levels, Recurrent, Scan, Type, Window, shape,
+};
 
 type Typed<T> = Result<T, String>;
 
@@ -99,6 +101,20 @@ pub(crate) fn outputs(layer: &Layer, inputs: &[Type], results: &[Type]) -> Typed
         }
         (Layer::Unary(_) | Layer::LeakyRelu { .. } | Layer::NormalLike, [x]) => float(x)?.clone(),
         (Layer::Detach, [x]) => x.clone(),
+        (&Layer::Quantise(Levels { low, high, axis }), [x, steps @ ..]) if steps.len() < 2 => {
+            require!(low <= 0 && high >= 0 && low < high, "the levels cannot be {low} to {high}");
+            for steps in steps.iter().filter(|steps| **steps != Type::f32(Vec::new())) {
+                exactly(steps, &[fixed(x, axis)?.into()])?;
+            }
+            float(x)?.clone()
+        }
+        (Layer::CheapGradient(how), [x]) => {
+            require!(
+                float(x)?.rank() > 0 && *how != Cheapening::Largest(0),
+                "nothing of {x} would be kept"
+            );
+            x.clone()
+        }
         (Layer::Cast(dtype), [x]) => Type::new(*dtype, x.shape.clone()),
         (Layer::Binary(op), [a, b]) => binary(*op, a, b)?,
         (Layer::Where, [condition, a, b]) => {

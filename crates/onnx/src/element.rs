@@ -14,6 +14,7 @@ const NAMES: &str = "undefined float uint8 int8 uint16 int16 int32 int64 string 
 impl Element {
     pub const FLOAT: Self = Self(1);
     pub const UINT8: Self = Self(2);
+    pub const INT8: Self = Self(3);
     pub const INT32: Self = Self(6);
     pub const INT64: Self = Self(7);
     pub const BOOL: Self = Self(9);

@@ -5,6 +5,7 @@
 
 mod layers;
 mod loops;
+pub(crate) mod rounding;
 pub(crate) mod writer;
 
 use std::collections::BTreeMap;
@@ -146,7 +147,7 @@ pub fn export(
         producer_name: "fathomer".to_owned(),
         graph: Some(graph),
         opsets,
-        functions: Vec::new(),
+        ..proto::Model::default()
     }
     .encode_to_vec())
 }

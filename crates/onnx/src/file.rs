@@ -3,6 +3,8 @@
 pub(crate) mod external;
 mod nudge;
 mod order;
+pub(crate) mod repack;
+mod upgrade;
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -93,6 +95,18 @@ impl OnnxFile {
             companions.extend(Place::of(tensor)?.map(|place| place.location.to_owned()));
         }
         Ok(Self { path, bytes, model, inputs, companions })
+    }
+
+    /// A file that has no external data, from its bytes.
+    pub fn of_bytes(bytes: Vec<u8>) -> Result<Self, String> {
+        Self::parse(PathBuf::new(), bytes.into())
+    }
+
+    /// With its external data.
+    pub fn bytes(&self) -> u64 {
+        let beside =
+            self.companions.iter().filter_map(|name| self.folder().join(name).metadata().ok());
+        self.bytes.len() as u64 + beside.map(|about| about.len()).sum::<u64>()
     }
 
     pub fn path(&self) -> &Path {

@@ -18,11 +18,12 @@ mod walk;
 
 use std::collections::BTreeMap;
 
-use fathomer_model::Model;
+use fathomer_model::{Layer, Model};
 use fathomer_tensor::{Tensor, Tensors};
 
-use crate::OnnxFile;
 use crate::data::Data;
+use crate::element::Element;
+use crate::{Initializer, OnnxFile};
 use graph::{Graph, Id, Op};
 
 /// The input of a classifier's training step.
@@ -107,6 +108,35 @@ impl Imported {
                 *all += value.len();
                 *all > value.origin().len().max(value.len())
             })
+    }
+
+    /// Where the file keeps each piece of state that it keeps whole, in floats, and for that alone.
+    pub fn initializers(&self, file: &OnnxFile) -> BTreeMap<String, Initializer> {
+        let place = |mut value: value::Value<'_>| {
+            let (shape, mut is_transposed) = (value.shape(), false);
+            while let Some(layer) = value.node().layer() {
+                is_transposed ^= match layer {
+                    Layer::Permute(_) if shape.len() == 2 && value.rank() == 2 => true,
+                    Layer::Reshape(_) if shape.len() != 2 => false,
+                    _ => return None,
+                };
+                value = value.input(0);
+            }
+            let Op::Stored(tensor) = &value.node().op else { return None };
+            let fits = shape.len() <= 2 || value.shape().first() == shape.first();
+            let is_listed = file.graph().initializers.iter().any(|own| own.name == tensor.name);
+            (fits && is_listed && value.element() == Element::FLOAT)
+                .then(|| Initializer { name: tensor.name.clone(), is_transposed })
+        };
+        let mut uses = BTreeMap::<Id, usize>::new();
+        self.sources
+            .iter()
+            .for_each(|(_, id)| *uses.entry(self.graph.value(*id).origin().id).or_default() += 1);
+        let values = self.sources.iter().map(|(name, id)| (name, self.graph.value(*id)));
+        values
+            .filter(|it| uses[&it.1.origin().id] == 1)
+            .filter_map(|(name, value)| Some((name.clone(), place(value)?)))
+            .collect()
     }
 
     pub fn weights(&self) -> Result<Tensors, Unsupported> {

@@ -14,6 +14,7 @@ mod signature;
 mod tests;
 
 pub use export::{ExportError, Storage, Variant, export};
+pub use file::repack::{Initializer, Repacking, Stored, stored_bytes};
 pub use file::{FileError, OnnxFile};
 pub use import::{Imported, LABELS, Request, Unsupported};
 pub use signature::{Binding, Input};

@@ -13,6 +13,8 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opsets: Vec<Opset>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata: Vec<Pair>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
 }

@@ -22,12 +22,16 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Contest<'a> {
-    /// Loaders run no model, and have sections of their own.
+    /// Loaders and compressed models have sections of their own.
     pub fn all(records: &'a [Record]) -> Vec<Self> {
-        lineups(records.iter().filter(|it| it.experiment != Experiment::Loaders))
-            .iter()
-            .map(|lineup| Self::new(lineup))
-            .collect()
+        lineups(
+            records
+                .iter()
+                .filter(|it| !matches!(it.experiment, Experiment::Loaders | Experiment::Compress)),
+        )
+        .iter()
+        .map(|lineup| Self::new(lineup))
+        .collect()
     }
 
     fn new(lineup: &[&'a Record]) -> Self {
@@ -88,6 +92,7 @@ impl<'a> Contest<'a> {
             (Experiment::Profile, Mode::Infer) => "profile of inference",
             (Experiment::Train, _) => "learning",
             (Experiment::Loaders, _) => "loading",
+            (Experiment::Compress, _) => "compression",
             (Experiment::Infer, _) => "quality and latency",
         };
         format!("{}, {activity}", self.subject())

@@ -3,6 +3,7 @@
 //! Everything here is a pure function of its arguments. This Rust API is internal.
 
 pub mod advice;
+pub mod compression;
 mod contest;
 mod findings;
 pub mod gate;
@@ -25,6 +26,7 @@ pub mod units;
 pub use html::page;
 pub use seeds::spreads;
 pub use terminal::{
-    Align, Table, Terminal, analyses, leaderboards, loaders, recommendations, studies, summary,
+    Align, Table, Terminal, analyses, compression, leaderboards, loaders, recommendations, studies,
+    summary,
 };
 pub use text::{printable, printable_lines, shell_command};

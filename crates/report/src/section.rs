@@ -67,6 +67,12 @@ pub enum Figure {
         series: &'static [&'static str],
         rows: Series<Option<Ratio>>,
     },
+    /// Loss of quality by a gain, with a line through the points that no other beats in both.
+    Frontier {
+        title: &'static str,
+        x: Quantity,
+        points: Vec<Point>,
+    },
     Dendrogram {
         tree: Tree,
         names: Vec<String>,
@@ -91,6 +97,15 @@ pub enum Quantity {
     Seconds,
     Cores,
     Mebibytes,
+    Layers,
+    Error,
+    TimesSmaller,
+    TimesFaster,
+}
+
+pub struct Point {
+    pub name: String,
+    pub at: [f64; 2],
 }
 
 pub struct Mark {

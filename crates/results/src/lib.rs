@@ -3,6 +3,7 @@
 //! The stored format is public and described in `docs/results.md`. This Rust API is internal.
 
 mod check;
+mod compression;
 mod entry;
 mod float;
 mod inference;
@@ -16,6 +17,9 @@ mod training;
 mod unknown;
 
 pub use check::{Check, Checked, Mismatch, TensorCheck};
+pub use compression::{
+    Aim, COSINE, CompressedLayer, Compression, SavedFile, Search, Sensitivity, Tried,
+};
 pub use entry::{Factor, Origin, Outside, Price, Repeat, Trial};
 pub use inference::{Inference, Latency, Load, Offline, Server};
 pub use loading::{Conversion, Gaps, Loading, LoadingRound, LoadingTurn, Stages};

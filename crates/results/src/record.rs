@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ceilings, Check, Clocks, Inference, Latency, Loading, Machine, Op, Origin, Outside, Price,
-    Profile, Repeat, Timing, Training, Trial,
+    Ceilings, Check, Clocks, Compression, Inference, Latency, Loading, Machine, Op, Origin,
+    Outside, Price, Profile, Repeat, Timing, Training, Trial,
 };
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
@@ -70,6 +70,8 @@ pub struct Record {
     pub server_queries_per_s: Option<f64>,
     pub samples_per_s: Option<f64>,
     pub waiting_share: Option<f64>,
+    pub size_bytes: Option<u64>,
+    pub quality_drop: Option<f64>,
     #[serde(default)]
     pub self_reported: bool,
     /// By falling time.
@@ -110,6 +112,7 @@ pub struct Record {
     pub inference: Option<Inference>,
     pub profile: Option<Profile>,
     pub loading: Option<Loading>,
+    pub compression: Option<Compression>,
     /// Measured on the task's threads, beside it.
     pub ceilings: Option<Ceilings>,
     pub clocks: Option<Clocks>,
@@ -157,6 +160,8 @@ impl Record {
             server_queries_per_s: None,
             samples_per_s: None,
             waiting_share: None,
+            size_bytes: None,
+            quality_drop: None,
             self_reported: false,
             ops: Vec::new(),
             flops_per_s: None,
@@ -179,6 +184,7 @@ impl Record {
             inference: None,
             profile: None,
             loading: None,
+            compression: None,
             ceilings: None,
             clocks: None,
             price: None,
@@ -223,6 +229,7 @@ pub enum Experiment {
     Profile,
     Kernels,
     Loaders,
+    Compress,
 }
 
 /// What `quality` measures, and what it should reach.

@@ -17,7 +17,7 @@ mod torch;
 
 use std::str::FromStr;
 
-use fathomer_model::Model;
+use fathomer_model::{Layer, Model, Node};
 
 /// An exported program starts from the weights in a file of this name beside it.
 pub const WEIGHTS_FILE: &str = "weights.safetensors";
@@ -137,6 +137,12 @@ pub fn export_variant(
     framework: Framework,
     variant: Variant,
 ) -> Result<Export, ExportError> {
+    // A framework could only imitate these in floats, and its time would say nothing of integers or zeros.
+    let is_cheap = |node: &Node| matches!(node.layer, Layer::Quantise(_) | Layer::CheapGradient(_));
+    if let Some(node) = model.nodes.iter().position(is_cheap) {
+        let cause = "rounded activations and cheapened gradients run on `native`, and in inference on the ONNX runtimes";
+        return Err(ExportError::at(model, fathomer_model::NodeId(node), cause));
+    }
     match framework {
         Framework::Torch => torch::export(model),
         Framework::Jax => numpy::export(model, numpy::Library::Jax),

@@ -31,6 +31,16 @@ impl FileError {
     }
 }
 
+/// Whatever happens, `path` is the old file or the whole new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let replace = || {
+        let mut draft = draft(path)?;
+        io::Write::write_all(&mut draft, bytes)?;
+        publish(draft, path)
+    };
+    replace().map_err(|cause| FileError::writing(path, cause))
+}
+
 /// A hidden file beside `path`, which is removed unless it is published.
 pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
     if path.is_dir() {

@@ -13,7 +13,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use file::{FileError, Metadata};
+pub use file::{FileError, Metadata, write_atomically};
 pub use load::{FloatFile, half_to_f32, load, load_metadata, load_with_metadata};
 pub use npy::NpyWriter;
 pub use numpy::load_any;

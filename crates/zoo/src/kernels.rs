@@ -1,4 +1,6 @@
-//! DeepBench's dense problems, each as a model of one layer.
+//! DeepBench's problems, each as a model of one layer.
+
+mod cheap;
 
 use fathomer_data::{Metric, Random, Source};
 use fathomer_model::{
@@ -10,7 +12,10 @@ use crate::{Choices, Goal, Knob, Length, Recipe, Workload};
 const SIZES: &str = include_str!("deepbench.txt");
 const MOST: usize = 1 << 20;
 
-pub const KERNELS: &[Workload] = &[GEMM, CONV, RECURRENT];
+pub const KERNELS: &[Workload] =
+    &[GEMM, CONV, RECURRENT, cheap::SPARSE, cheap::GEMM_INT8, cheap::CONV_INT8];
+/// The kinds whose arithmetic is not that of the machine's f32 ceiling.
+pub const CHEAP: &[Workload] = KERNELS.split_at(3).1;
 pub const LISTS: [&str; 4] = ["short", "training", "server", "device"];
 
 const GEMM: Workload = Workload {
@@ -71,13 +76,7 @@ const CONV: Workload = Workload {
         Source::Random(Random::Values(["c", "h", "w"].map(|key| recipe.number(key)).into()))
     },
     build: |b, recipe, _| {
-        let [size, padding, stride] = ["filter", "pad", "stride"]
-            .map(|key| ["h", "w"].map(|axis| recipe.number(&format!("{key}_{axis}"))));
-        let conv = Conv {
-            filters: recipe.number("k"),
-            window: Window::new(size, stride, padding),
-            bias: false,
-        };
+        let conv = Conv { filters: recipe.number("k"), window: window(recipe), bias: false };
         finish(b, shifted(b, recipe).conv("conv", conv));
     },
     ..GEMM
@@ -108,6 +107,12 @@ const RECURRENT: Workload = Workload {
     },
     ..GEMM
 };
+
+fn window(recipe: &Recipe) -> Window {
+    let [size, padding, stride] = ["filter", "pad", "stride"]
+        .map(|key| ["h", "w"].map(|axis| recipe.number(&format!("{key}_{axis}"))));
+    Window::new(size, stride, padding)
+}
 
 fn input<'b>(b: &'b Builder, recipe: &Recipe) -> Var<'b> {
     let Source::Random(Random::Values(sizes)) = recipe.source() else {
@@ -145,11 +150,12 @@ pub struct Problem {
 
 /// Those of some of [`LISTS`].
 pub fn problems(lists: &[impl AsRef<str>]) -> Vec<Problem> {
-    let problem = |line: &str| {
+    let problem = |(line, suffix): (&str, &str)| {
         let [kind, list, batch, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let workload = KERNELS.iter().find(|kernel| kernel.name == *kind)?;
+        let workload = KERNELS.iter().find(|kernel| kernel.name == format!("{kind}{suffix}"))?;
+        (suffix.is_empty() || !list.ends_with("training")).then_some(())?;
         lists.iter().find(|wanted| list.starts_with(wanted.as_ref()))?;
         let trains = list.ends_with("training") && workload.name != GEMM.name;
         let values = values.iter().chain(trains.then_some(&"on"));
@@ -166,7 +172,10 @@ pub fn problems(lists: &[impl AsRef<str>]) -> Vec<Problem> {
             trains,
         })
     };
-    SIZES.lines().filter_map(problem).collect()
+    // DeepBench asks for its problems of inference in 8 bits too.
+    let all =
+        ["", "-int8"].into_iter().flat_map(|suffix| SIZES.lines().map(move |line| (line, suffix)));
+    all.filter_map(problem).collect()
 }
 
 #[cfg(test)]
@@ -176,9 +185,11 @@ mod tests {
     /// DeepBench's own counts, less its repeated convolutions.
     #[test]
     fn the_lists_are_whole() {
-        for (list, counts) in
-            [("training", [160, 90, 53]), ("server", [75, 103, 69]), ("device", [13, 15, 3])]
-        {
+        for (list, counts) in [
+            ("training", [160, 90, 53, 0, 0, 0]),
+            ("server", [75, 103, 69, 24, 75, 103]),
+            ("device", [13, 15, 3, 8, 13, 15]),
+        ] {
             let all = problems(&[list]);
             let count = |kind: &Workload| {
                 all.iter().filter(|it| it.recipe.workload.name == kind.name).count()

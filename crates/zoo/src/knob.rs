@@ -26,6 +26,7 @@ pub enum Values {
     Words(&'static [&'static str]),
     WordsOrNone(&'static [&'static str]),
     PositiveOrNone,
+    CountOrAll,
     /// An empty default stands for none.
     Text {
         default: &'static str,
@@ -73,7 +74,7 @@ impl Values {
         match self {
             Self::Number { default, .. } => default.to_string(),
             Self::Words(words) => words[0].to_owned(),
-            Self::WordsOrNone(_) | Self::PositiveOrNone => String::new(),
+            Self::WordsOrNone(_) | Self::PositiveOrNone | Self::CountOrAll => String::new(),
             Self::Text { default } => (*default).to_owned(),
         }
     }
@@ -87,7 +88,13 @@ impl Values {
                 .ok()
                 .filter(|number| range.contains(number))
                 .map(|n| n.to_string()),
-            Self::WordsOrNone(_) | Self::PositiveOrNone if typed.is_empty() => Some(String::new()),
+            Self::WordsOrNone(_) | Self::PositiveOrNone | Self::CountOrAll if typed.is_empty() => {
+                Some(String::new())
+            }
+            Self::CountOrAll if typed.trim().eq_ignore_ascii_case("all") => Some("all".to_owned()),
+            Self::CountOrAll => {
+                typed.trim().parse::<std::num::NonZeroU32>().ok().map(|it| it.to_string())
+            }
             Self::PositiveOrNone => {
                 let number = typed.trim().parse::<f64>().ok();
                 number.filter(|number| (1e-12..=1e6).contains(number)).map(|it| it.to_string())
@@ -106,6 +113,7 @@ impl fmt::Display for Values {
             Self::Number { range, .. } => write!(f, "{} to {}", range.start(), range.end()),
             Self::Words(words) | Self::WordsOrNone(words) => f.write_str(&words.join(" or ")),
             Self::PositiveOrNone => f.write_str("a positive number"),
+            Self::CountOrAll => f.write_str("a whole number above zero, or all"),
             Self::Text { .. } => f.write_str("text"),
         }
     }

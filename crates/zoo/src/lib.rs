@@ -2,6 +2,7 @@
 //!
 //! Internal to Fathomer: this API may change in any release.
 
+mod cheap_training;
 mod goal;
 pub mod kernels;
 mod knob;
@@ -16,6 +17,7 @@ mod workloads;
 pub use goal::{Goal, Length, Lookahead, Play, Views};
 pub use knob::{Choices, Knob, KnobKind, Values};
 pub use optimiser::COMMON_KNOBS;
+pub use parts::images::IMAGENET;
 pub use workload::{Pretrained, Recipe, Workload};
 pub use workloads::WORKLOADS;
 

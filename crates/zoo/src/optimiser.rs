@@ -2,7 +2,7 @@
 
 use fathomer_model::{Method, Optimiser};
 
-use crate::{Knob, KnobKind, Recipe, Values};
+use crate::{Knob, KnobKind, Recipe, Values, cheap_training};
 
 const OPTIMISER: &str = "optimiser";
 const RATE: &str = "learning_rate";
@@ -20,6 +20,8 @@ pub const COMMON_KNOBS: &[Knob] = &[
         meaning: "replaces the recipe's learning rate; its schedule stays",
         values: Values::PositiveOrNone,
     },
+    cheap_training::TOP_K,
+    cheap_training::PRODUCTS,
 ];
 
 /// Clipping, weight decay and the ratios between the groups' rates stay the recipe's.

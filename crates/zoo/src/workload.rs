@@ -6,7 +6,7 @@ use fathomer_data::{DataError, Dataset, Facts, Source};
 use fathomer_model::{BATCH, Builder, Dims, Model, ModelError};
 use fathomer_tensor::Tensors;
 
-use crate::{COMMON_KNOBS, Choices, Goal, Knob, KnobKind, ZooError, optimiser};
+use crate::{COMMON_KNOBS, Choices, Goal, Knob, KnobKind, ZooError, cheap_training, optimiser};
 
 #[derive(Debug)]
 pub struct Workload {
@@ -80,7 +80,7 @@ impl Recipe {
         let builder = Builder::new(self.workload.name);
         (self.workload.build)(&builder, self, facts);
         builder.change_optimiser(|own| optimiser::change(own, self));
-        builder.finish()
+        cheap_training::of(self).apply(builder.finish()?)
     }
 
     /// Every setting in force, defaults included.

@@ -12,6 +12,7 @@ mod distilbert;
 mod gpt2;
 mod imdb_gru;
 mod memnet;
+mod mlp;
 mod paradnn;
 mod resnet9;
 mod resnets;
@@ -49,6 +50,7 @@ pub const WORKLOADS: &[Workload] = &[
     bidaf::WORKLOAD,
     distilbert::WORKLOAD,
     gpt2::WORKLOAD,
+    mlp::WORKLOAD,
     paradnn::FC,
     paradnn::CNN,
     paradnn::RNN,

@@ -31,6 +31,7 @@ impl Settings {
             let found = Isa::available().into_iter().find(|isa| isa.name() == name);
             found.ok_or_else(|| format!("this processor has no {name}"))
         })?;
+        let isa = if switch("vnni", true) { isa } else { isa.without_vnni() };
         let conv =
             ALGORITHMS.iter().find(|it| options.get("conv").is_some_and(|name| name == it.0));
         let conv = conv.map(|&(_, method)| method);
@@ -65,6 +66,7 @@ impl Settings {
         let conv = ALGORITHMS.iter().find(|it| Some(it.1) == conv).map_or("auto", |it| it.0);
         let words = [
             ("isa", isa.name()),
+            ("vnni", if isa.has_vnni() { "on" } else { "off" }),
             ("conv", conv),
             ("denormals", "flush"),
             ("build", if cfg!(debug_assertions) { "debug" } else { "release" }),

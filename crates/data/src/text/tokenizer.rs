@@ -44,6 +44,12 @@ impl Tokenizer {
         Ok(tokens.get_ids().to_vec())
     }
 
+    /// With the special tokens that the model expects around a text.
+    pub fn framed_ids(&self, text: &str) -> Result<Vec<u32>, DataError> {
+        let tokens = self.published.encode_fast(text, true).map_err(|e| self.failed(&e))?;
+        Ok(tokens.get_ids().to_vec())
+    }
+
     pub fn special(&self, token: &str) -> Result<u32, DataError> {
         let missing = || DataError::invalid(&self.path, format!("it has no {token}"), REMEDY);
         self.published.token_to_id(token).ok_or_else(missing)

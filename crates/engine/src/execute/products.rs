@@ -9,7 +9,7 @@ use super::work::{by_group, nth, scaled};
 use crate::plan::{Algorithm, Conv, MatMul, Pack, Strides};
 
 /// One of a stack, from a row on.
-fn matrix<'a>(
+pub fn matrix<'a>(
     buffers: &Buffers<'a>,
     read: usize,
     strides: Strides,

@@ -8,7 +8,7 @@ use fathomer_kernels::pool::{self, Pooling};
 use fathomer_kernels::{Isa, ctc, reduce, to_integer};
 
 use super::buffers::Tile;
-use super::{map, products};
+use super::{cheap, map, products};
 use crate::plan::{Alignments, Lookup, Reduce, Work};
 
 pub fn run(isa: Isa, work: &Work, tile: Tile<'_>) -> Result<(), OutOfRange> {
@@ -20,6 +20,10 @@ pub fn run(isa: Isa, work: &Work, tile: Tile<'_>) -> Result<(), OutOfRange> {
         Work::Correlate(work) => products::correlate(isa, work, tile),
         Work::SpreadGradient(work) => products::spread_gradient(isa, work, tile),
         Work::FilterGradient(work) => products::filter_gradient(isa, work, tile),
+        Work::PackCheaply(packed, strides) => cheap::pack(packed, *strides, tile),
+        Work::Cheap(work) => cheap::multiply(work, tile),
+        Work::Skipping(work) => cheap::skip(isa, work, tile),
+        &Work::Largest { count, width } => cheap::keep_largest(isa, [count, width], tile),
         Work::Depthwise(work) => filter_channels(isa, work, tile),
         Work::DepthwiseInputGradient(work) => channels_input_gradient(isa, work, tile),
         Work::DepthwiseFilterGradient(work) => channels_filter_gradient(isa, work, tile),

@@ -2,6 +2,7 @@
 
 use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
+use fathomer_model::{Cheapening, Levels};
 
 use crate::graph::{Builder, Node, Op, Value};
 
@@ -11,6 +12,9 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
     let ty = b.ty(x[input]);
     Some(match &node.op {
         Op::Pointwise(function) => return pointwise(b, *function, x, y, g, input),
+        Op::Quantise(_) => g,
+        &Op::CheapGradient(Cheapening::Largest(count)) => b.op(Op::Largest(count), &[g], ty),
+        Op::CheapGradient(Cheapening::Rounded) => b.quantise(g, Levels::symmetric(8), None),
         Op::Reshape => b.reshape(g, &ty.shape),
         Op::Permute(order) => unpermute(b, g, order),
         Op::Broadcast => {
@@ -42,6 +46,8 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
         }
         Op::Alignments
         | Op::Bags
+        | Op::Cheap(..)
+        | Op::Largest(_)
         | Op::Moments { .. }
         | Op::Spill(_)
         | Op::Fetch
@@ -116,7 +122,7 @@ fn pointwise(
         (Divide, _) => b.unary(Negate, b.mul(b.div(g, x[1]), y)),
         (Select, 1) => b.select(x[0], g, 0.0),
         (Select, 2) => b.select(x[0], 0.0, g),
-        (Select | Floor | Equal | Greater | ToFloat | ToInteger | Uniform | Normal, _) => {
+        (Select | Floor | Round | Equal | Greater | ToFloat | ToInteger | Uniform | Normal, _) => {
             return None;
         }
         (

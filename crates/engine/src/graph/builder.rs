@@ -4,6 +4,7 @@ use std::cell::{Cell, Ref, RefCell};
 
 use fathomer_kernels::pointwise::Function;
 use fathomer_kernels::reduce::Reducer;
+use fathomer_model::Levels;
 
 use super::{Element, Graph, Node, Op, Origin, Scan, Type, Value};
 
@@ -158,6 +159,27 @@ impl Builder {
 
     pub fn select(&self, condition: Value, yes: impl Operand, no: impl Operand) -> Value {
         self.call(Function::Select, &[condition, yes.value(self), no.value(self)])
+    }
+
+    /// Without steps, the greatest magnitude is the highest level.
+    pub fn quantise(
+        &self,
+        x: Value,
+        Levels { low, high, axis }: Levels,
+        steps: Option<Value>,
+    ) -> Value {
+        let mut shape = vec![1; self.shape(x).len()];
+        let steps = steps.unwrap_or_else(|| {
+            let magnitudes = self.binary(Function::AtLeast, x, self.unary(Function::Negate, x));
+            let greatest = self.reduce(Reducer::Max, magnitudes, &Vec::from_iter(0..shape.len()));
+            // A tensor of zeros needs a step that can be divided by, too.
+            self.div(self.binary(Function::AtLeast, greatest, 1e-30), f64::from(high))
+        });
+        if let len @ 2.. = self.ty(steps).len() {
+            shape[axis] = len;
+        }
+        let steps = self.op(Op::Detach, &[steps], self.ty(steps));
+        self.op(Op::Quantise([low, high]), &[x, self.reshape(steps, &shape)], self.ty(x))
     }
 
     /// `from + share * (to - from)`.

@@ -77,6 +77,8 @@ impl Lowering<'_> {
             Layer::Where => b.call(Function::Select, &inputs),
             Layer::Cast(dtype) => cast(b, inputs[0], *dtype),
             Layer::Detach => detach(b, inputs[0]),
+            &Layer::Quantise(levels) => b.quantise(inputs[0], levels, inputs.get(1).copied()),
+            &Layer::CheapGradient(how) => b.op(Op::CheapGradient(how), &inputs, ty),
             Layer::MatMul => product(b, inputs[0], inputs[1]),
             &Layer::Softmax { axis } => softmax(b, inputs[0], axis),
             &Layer::Maximum { axis } => {

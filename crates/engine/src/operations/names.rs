@@ -6,7 +6,7 @@ use fathomer_model::{Method, Model};
 
 use super::Class;
 use crate::graph::Phase;
-use crate::plan::{Role, Step, Work};
+use crate::plan::{Cheap, Packed, Role, Step, Work};
 
 /// Also gives the functions that are fused in it.
 pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>) {
@@ -33,8 +33,17 @@ pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>
                 false => (name, Class::Elementwise, functions.collect()),
             };
         }
-        (Work::Pack(_), Role::MatMul) => ("matmul_pack", Class::Matrix),
-        (Work::Pack(_), _) => ("conv_pack", Class::Convolution),
+        (work, Role::MatMul) if work.is_pack() => ("matmul_pack", Class::Matrix),
+        (work, _) if work.is_pack() => ("conv_pack", Class::Convolution),
+        (Work::Cheap(Cheap { right: Packed::Integers(_), .. }), Role::MatMul) => {
+            ("matmul_int8", Class::Matrix)
+        }
+        (Work::Cheap(Cheap { right: Packed::Integers(_), .. }), _) => {
+            ("conv_int8", Class::Convolution)
+        }
+        (Work::Cheap(_) | Work::Skipping(_), Role::MatMul) => ("matmul_sparse", Class::Matrix),
+        (Work::Cheap(_), _) => ("conv_sparse", Class::Convolution),
+        (Work::Largest { .. }, _) => ("top_k", Class::Reduction),
         (_, Role::MatMul) => ("matmul", Class::Matrix),
         (_, Role::Conv) => ("conv", Class::Convolution),
         (_, Role::ConvInputGradient) => ("conv_input_gradient", Class::Convolution),

@@ -26,8 +26,8 @@ pub struct Account {
 impl Account {
     pub fn of(graph: &Graph, node: &Node) -> Self {
         let role = match node.op {
-            Op::MatMul => Role::MatMul,
-            Op::Conv(_) => Role::Conv,
+            Op::MatMul | Op::Cheap(None, _) => Role::MatMul,
+            Op::Conv(_) | Op::Cheap(Some(_), _) => Role::Conv,
             Op::ConvInputGradient(_) => Role::ConvInputGradient,
             Op::ConvFilterGradient(_) => Role::ConvFilterGradient,
             _ => Role::Other,
@@ -47,6 +47,8 @@ impl Account {
         match work {
             Work::MatMul(_)
             | Work::Correlate(_)
+            | Work::Cheap(_)
+            | Work::Skipping(_)
             | Work::SpreadGradient(_)
             | Work::FilterGradient(_)
             | Work::Depthwise(_)
@@ -65,8 +67,9 @@ impl Account {
                     as f64
             }
             Work::Bags(bags) => (2 * rows * bags.count * bags.width) as f64,
-            Work::ScatterAdd(_) => self.inputs[0].len() as f64,
+            Work::ScatterAdd(_) | Work::Largest { .. } => self.inputs[0].len() as f64,
             Work::Pack(_)
+            | Work::PackCheaply(..)
             | Work::Gather(_)
             | Work::Alignments(_)
             | Work::Start(_)

@@ -29,6 +29,7 @@ fn code(function: Function, held: usize, slots: [u8; 3]) -> Option<Code> {
         (Function::Relu, _) => Code::Relu,
         (Function::Negate, _) => Code::Negate,
         (Function::Sqrt, _) => Code::Sqrt,
+        (Function::Round, _) => Code::Round,
         (Function::Add, _) => Code::Add(other),
         (Function::Multiply, _) => Code::Multiply(other),
         (Function::Equal, _) => Code::Equal(other),

@@ -80,10 +80,13 @@ impl Conv {
         self.images * self.patches.positions[0]
     }
 
-    fn scratch(&self) -> usize {
+    pub(super) fn largest_band(&self) -> Band {
         let height = self.patches.positions[0];
-        let band =
-            Band { images: (self.band_rows / height).max(1), rows: 0..height.min(self.band_rows) };
+        Band { images: (self.band_rows / height).max(1), rows: 0..height.min(self.band_rows) }
+    }
+
+    fn scratch(&self) -> usize {
+        let band = self.largest_band();
         match self.algorithm {
             Algorithm::Direct => direct::scratch(&self.patches, &band),
             Algorithm::Im2col => im2col::scratch(&self.patches, &band),
@@ -98,7 +101,7 @@ impl Conv {
     }
 }
 
-fn forward_patches(window: &Window, images: &[usize], output: &[usize]) -> Patches {
+pub(super) fn forward_patches(window: &Window, images: &[usize], output: &[usize]) -> Patches {
     Patches {
         image: extent(images),
         channels: images[1],
@@ -111,7 +114,7 @@ fn forward_patches(window: &Window, images: &[usize], output: &[usize]) -> Patch
 }
 
 /// Whether it is only a matrix product of the pixels.
-fn is_pointwise(window: &Window) -> bool {
+pub(super) fn is_pointwise(window: &Window) -> bool {
     (window.size, window.stride, window.padding) == ([1, 1], [1, 1], [0, 0])
 }
 
@@ -120,7 +123,7 @@ fn reshaped(dense: &View, shape: &[usize]) -> View {
 }
 
 /// A row for each pixel.
-fn pixels(images: &View) -> View {
+pub(super) fn pixels(images: &View) -> View {
     reshaped(&images.permuted(&CHANNELS_LAST), &[images.len() / images.shape[1], images.shape[1]])
 }
 
@@ -130,7 +133,7 @@ fn taps(filters: &View) -> View {
     reshaped(&filters.permuted(&FILTER_ORDER), &[shape[2] * shape[3], shape[1], shape[0]])
 }
 
-fn as_matrix(filters: &View) -> View {
+pub(super) fn as_matrix(filters: &View) -> View {
     reshaped(&taps(filters), &[filters.len() / filters.shape[0], filters.shape[0]])
 }
 
@@ -278,7 +281,7 @@ impl Planner<'_> {
         self.choose(op, node, pixels * filter_len, all)
     }
 
-    fn banded(&self, tactic: Tactic, patches: Patches, output: &[usize]) -> Conv {
+    pub(super) fn banded(&self, tactic: Tactic, patches: Patches, output: &[usize]) -> Conv {
         let (panels, depth) = (Panels::new(self.target.isa, output[1]), patches.depth());
         let (algorithm, patches) = match tactic.method {
             Method::Winograd => {
@@ -310,8 +313,9 @@ impl Planner<'_> {
         }
     }
 
-    fn correlate(&mut self, conv: Conv, images: &View, packed: Access, shape: &[usize]) -> View {
-        let (out, height) = (self.temporary(shape, &CHANNELS_LAST), conv.patches.positions[0]);
+    /// Also gives the slices into which its output can be cut.
+    pub(super) fn grid_of(&self, conv: &Conv) -> (Grid, usize) {
+        let height = conv.patches.positions[0];
         let is_batch = conv.images >= 4 * self.target.threads;
         let grid = Grid {
             rows: conv.rows(),
@@ -324,8 +328,18 @@ impl Planner<'_> {
             grain: if is_batch { height } else { 1 },
             cost: conv.cost(),
         };
-        let slices =
-            if height * conv.side() == shape[2] && !is_batch { grid.rows } else { conv.images };
+        (
+            grid,
+            if height * conv.side() == conv.output[0] && !is_batch {
+                grid.rows
+            } else {
+                conv.images
+            },
+        )
+    }
+
+    fn correlate(&mut self, conv: Conv, images: &View, packed: Access, shape: &[usize]) -> View {
+        let (out, (grid, slices)) = (self.temporary(shape, &CHANNELS_LAST), self.grid_of(&conv));
         self.need_scratch(conv.scratch());
         let writes = vec![self.sliced(&out, &CHANNELS_LAST, slices)];
         self.step(Work::Correlate(conv), vec![self.by_image(images), packed], writes, grid);

@@ -45,7 +45,7 @@ pub struct MatMul {
 }
 
 impl Strides {
-    fn of(view: &View) -> Self {
+    pub(super) fn of(view: &View) -> Self {
         // The stride of an axis of size one means nothing, and one is the stride that packs fastest.
         let stride =
             |axis: usize| if view.shape[axis] == 1 { 1 } else { view.strides[axis] as usize };

@@ -164,6 +164,11 @@ impl<'a> Planner<'a> {
             Op::Pointwise(function) => return self.map(&Expression::single(*function, x.len()), x),
             Op::Fused(expression) => return self.map(expression, x),
 
+            Op::Quantise(_) | Op::CheapGradient(_) => {
+                unreachable!("`cheapen` always rewrites them")
+            }
+            &Op::Largest(count) => self.largest(count, x[0]),
+
             Op::Detach => x[0].clone(),
             Op::Reshape => {
                 x[0].reshaped(shape).unwrap_or_else(|| whole(self.row_major(x[0]).buffer))
@@ -178,6 +183,7 @@ impl<'a> Planner<'a> {
             Op::MatMul | Op::Conv(_) | Op::ConvInputGradient(_) | Op::ConvFilterGradient(_) => {
                 self.product(&node.op, [x[0], x[1]], shape)
             }
+            &Op::Cheap(window, saving) => self.cheap(window, saving, x, shape),
             Op::MaxPool(window) => self.max_pool(window, x[0], shape),
             Op::MaxPoolGradient(window) => self.max_pool_gradient(window, x),
             &Op::Gather { ignored } => self.gather(x[0], x[1], ignored, shape),

@@ -40,9 +40,7 @@ impl StateLayout {
             .nodes
             .iter()
             .filter(|node| matches!(node.layer, Layer::Conv2d(_) | Layer::ConvTranspose2d(_)));
-        convs
-            .filter_map(|conv| model.state_of(conv.inputs[1]))
-            .for_each(|id| is_filter[id.0] = true);
+        convs.filter_map(|conv| model.weight_of(conv)).for_each(|id| is_filter[id.0] = true);
 
         let mut is_filed = vec![false; model.state.len()];
         let mut held: usize = (0..model.state.len()).map(len).sum();

@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
+use super::Step;
 use super::memory::{Buffer, Home};
-use super::{Step, Work};
 use crate::Passes;
 
 impl Step {
     /// Whether it may run only once, if what it reads stays the same.
     pub(super) fn may_be_steady(&self, passes: Passes) -> bool {
-        let is_wanted =
-            if matches!(self.work, Work::Pack(_)) { passes.prepack } else { passes.fold };
+        let is_wanted = if self.work.is_pack() { passes.prepack } else { passes.fold };
         is_wanted && self.guard.is_none() && self.within.is_none() && !self.work.is_transfer()
     }
 }

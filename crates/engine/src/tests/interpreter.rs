@@ -6,7 +6,7 @@ use fathomer_kernels::reduce::Reducer;
 use fathomer_model::{Model, Window};
 use fathomer_tensor::Tensors;
 
-use crate::graph::{Feed, Graph, Node, Op, Scan, Term};
+use crate::graph::{Feed, Graph, Node, Op, Saving, Scan, Term};
 
 pub type Numbers = Vec<f64>;
 
@@ -105,6 +105,10 @@ fn alignments(x: &[&[f64]], shapes: &[&[usize]]) -> Vec<Numbers> {
     vec![losses, shares]
 }
 
+fn rounded(x: f64, step: f64, [low, high]: [i32; 2]) -> f64 {
+    (x / step).round_ties_even().clamp(low.into(), high.into()) * step
+}
+
 fn function(function: Function, x: &[f64]) -> f64 {
     use Function::*;
     match function {
@@ -122,6 +126,7 @@ fn function(function: Function, x: &[f64]) -> f64 {
         Sin => x[0].sin(),
         Cos => x[0].cos(),
         Floor => x[0].floor(),
+        Round => x[0].round_ties_even(),
         Power => x[0].powf(x[1]),
         IntegerDivide => (x[0] / x[1]).trunc(),
         Sqrt => x[0].sqrt(),
@@ -213,7 +218,34 @@ impl Interpreter<'_> {
                 }
                 return results;
             }
-            Op::Detach | Op::Reshape | Op::Spill(_) | Op::Fetch => y = x[0].to_vec(),
+            &Op::Quantise(levels) => {
+                y = each(&|index| {
+                    rounded(x[0][at(shape, &index)], x[1][at(shapes[1], &index)], levels)
+                })
+            }
+            &Op::Largest(count) => {
+                let rows = x[0].chunks(shape[shape.len() - 1]);
+                let kept = |row: &[f64], x: f64| {
+                    row.iter().filter(|it| it.abs() > x.abs()).count() < count
+                };
+                y = rows
+                    .flat_map(|row| row.iter().map(|&x| if kept(row, x) { x } else { 0.0 }))
+                    .collect()
+            }
+            &Op::Cheap(window, saving) => {
+                let [mut left, mut right] = [x[0].to_vec(), x[1].to_vec()];
+                if let Saving::Integers(levels) = saving {
+                    left.iter_mut().for_each(|it| *it = rounded(*it, x[2][0], levels[0]));
+                    for (it, index) in right.iter_mut().zip(indices(shapes[1])) {
+                        *it = rounded(*it, x[3][index[usize::from(window.is_none())]], levels[1]);
+                    }
+                }
+                let plain = Node { op: window.map_or(Op::MatMul, Op::Conv), ..node.clone() };
+                return self.node(&plain, &[&left, &right], shapes, arguments);
+            }
+            Op::Detach | Op::CheapGradient(_) | Op::Reshape | Op::Spill(_) | Op::Fetch => {
+                y = x[0].to_vec()
+            }
             Op::Permute(order) => {
                 for (index, &value) in indices(shapes[0]).zip(x[0]) {
                     y[at(shape, &order.iter().map(|&axis| index[axis]).collect::<Vec<_>>())] =

@@ -83,10 +83,16 @@ impl Args {
                 json!({"plan": outline, "records": []}),
             ));
         }
-        let mut answer =
-            with_page(plan.store(), &records, fathomer_report::studies(&records, &terminal()));
+        let (text, findings) = match fathomer_report::compression::study_json(&records) {
+            Some(findings) => (fathomer_report::compression(&records, &terminal()), findings),
+            None => (
+                fathomer_report::studies(&records, &terminal()),
+                json!(fathomer_report::study::json(&records).first()),
+            ),
+        };
+        let mut answer = with_page(plan.store(), &records, text);
         answer.json["plan"] = json!(outline);
-        answer.json["study"] = json!(fathomer_report::study::json(&records).first());
+        answer.json["study"] = findings;
         Ok(answer)
     }
 }

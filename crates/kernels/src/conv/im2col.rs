@@ -24,7 +24,7 @@ pub fn scratch(patches: &Patches, band: &Band) -> usize {
 }
 
 /// Gives the rest of the scratch, and the matrix of patches.
-fn unroll<'a>(
+pub(crate) fn unroll<'a>(
     isa: Isa,
     patches: &Patches,
     (images, band): (&[f32], &Band),

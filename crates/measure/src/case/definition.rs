@@ -52,7 +52,10 @@ fn unwritable(error: std::io::Error) -> Fault {
 }
 
 impl Definition {
-    pub(super) fn new(model: Model, weights: Tensors, case: &Case) -> Result<Self, CaseError> {
+    pub(super) fn new(mut model: Model, weights: Tensors, case: &Case) -> Result<Self, CaseError> {
+        if case.task.mode == Mode::Infer {
+            model.note_zeros(&weights);
+        }
         let (entry, dims) =
             (model.entry(entry_name(case.task.mode))?.clone(), case.setup.dims.clone());
         case.batches.iter().try_for_each(|batch| fits(&model, &entry, &dims, batch))?;

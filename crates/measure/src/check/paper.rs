@@ -18,6 +18,10 @@ pub(super) const STEPS: usize = 3;
 /// How far a later trial's weights lie from the case's: enough to put other ReLUs on their edge.
 const TRIAL_DISTANCE: f32 = 1e-3;
 
+/// The rounding of a model that rounds to levels. Its last bits decide between two levels too
+/// seldom for nudges of their size to show what follows, and nudges of this size do.
+const LEVEL_FLIPS: f32 = 1e-4;
+
 /// The most that is added to a weight of a uniform tensor.
 const ROUGHNESS: f32 = 0.1;
 
@@ -63,13 +67,18 @@ pub(super) fn rounding(precision: &str) -> f32 {
 impl<'a> Paper<'a> {
     pub fn of(case: &'a Case) -> Result<Self, Fault> {
         let Definition { model, entry, dims, weights, .. } = case.definition()?;
+        let has_levels = model.nodes.iter().any(|node| matches!(node.layer, Layer::Quantise(_)));
         Ok(Self {
             model,
             entry,
             dims,
             weights,
             seed: case.task.seed,
-            rounding: rounding(&case.task.precision),
+            rounding: rounding(&case.task.precision).max(if has_levels {
+                LEVEL_FLIPS
+            } else {
+                0.0
+            }),
         })
     }
 

@@ -104,7 +104,7 @@ impl OwnServer<'_> {
 }
 
 /// By the one output that scores classes. Some backends give it under several names.
-fn chosen_classes(outputs: &Tensors, labels: &[i64]) -> Result<Vec<i64>, &'static str> {
+pub(crate) fn chosen_classes(outputs: &Tensors, labels: &[i64]) -> Result<Vec<i64>, &'static str> {
     let rows = labels.len();
     let fits = |shape: &[usize], len: usize| {
         shape.first() == Some(&rows)

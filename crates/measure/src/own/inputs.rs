@@ -151,18 +151,23 @@ impl Inputs {
     }
 
     pub fn batch(&self, batch: usize, number: usize) -> Tensors {
+        self.take(&self.places(batch, number))
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Tensors {
         let cut = |name: &String, tensor: &Tensor| {
-            self.axes.get(name).map_or_else(
-                || tensor.clone(),
-                |&axis| tensor.take(axis, &self.places(batch, number)),
-            )
+            self.axes.get(name).map_or_else(|| tensor.clone(), |&axis| tensor.take(axis, rows))
         };
         self.tensors.iter().map(|(name, tensor)| (name.clone(), cut(name, tensor))).collect()
     }
 
     pub fn labels(&self, batch: usize, number: usize) -> Option<Vec<i64>> {
+        self.labels_of(&self.places(batch, number))
+    }
+
+    pub fn labels_of(&self, rows: &[usize]) -> Option<Vec<i64>> {
         let all = self.labels.as_ref()?.as_i64()?;
-        Some(self.places(batch, number).into_iter().map(|row| all[row]).collect())
+        Some(rows.iter().map(|&row| all[row]).collect())
     }
 
     pub fn warning(&self) -> Option<String> {

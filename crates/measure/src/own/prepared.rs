@@ -114,6 +114,10 @@ impl Prepared {
         (prepared, imported.classes.unwrap_or(0) as i64)
     }
 
+    pub fn hash(&self) -> &str {
+        &self.info.hash
+    }
+
     pub fn flops(&self) -> f64 {
         self.info.flops_per_step as f64
     }

@@ -1,7 +1,7 @@
 //! Tasks that take turns together: from their contenders to their saved records.
 
 use std::hash::{BuildHasher, RandomState};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fathomer_backends::protocol::{Time, Timed};
 use fathomer_backends::{Fault, Worker};
@@ -10,7 +10,7 @@ use fathomer_results::{Machine, Record, StoreError, Timing};
 use super::Plan;
 use crate::lineup::{Lineup, blame};
 use crate::timing::{self, Outcome, Runner, Stage};
-use crate::{Case, Event, Progress, RunError, ceilings};
+use crate::{Case, Event, Progress, RunError, Sweep, ceilings};
 
 /// `group` has the numbers of the sweep's tasks. Gives each one's records.
 pub fn measure(
@@ -38,14 +38,26 @@ pub fn measure(
         lineup.check_all(progress)?;
         lineups.push(lineup);
     }
+    time_together(sweep, (lineups, &cases), plan.budget, progress)
+}
+
+/// Times those that stand in each lineup, on its case and for `budget`, and saves their records.
+pub fn time_together<'a>(
+    sweep: &'a Sweep,
+    (lineups, cases): (Vec<Lineup<'a>>, &'a [Case]),
+    budget: Duration,
+    progress: &'a mut dyn Progress,
+) -> Result<Vec<Vec<Record>>, RunError> {
+    let budget = budget.as_secs_f64();
     let passed = Vec::from_iter(lineups.iter().enumerate().flat_map(|(task, lineup)| {
         lineup.standing().into_iter().map(move |position| (task, position))
     }));
     let tasks = passed.chunk_by(|a, b| a.0 == b.0).count();
     let id = (tasks > 1).then(fathomer_results::new_id);
     let mut contest = Contest {
-        plan,
-        cases: &cases,
+        sweep,
+        budget,
+        cases,
         passed,
         lineups,
         id,
@@ -67,7 +79,9 @@ pub fn measure(
 }
 
 struct Contest<'a> {
-    plan: &'a Plan,
+    sweep: &'a Sweep,
+    /// In seconds, for each lineup.
+    budget: f64,
     cases: &'a [Case],
     progress: &'a mut dyn Progress,
     lineups: Vec<Lineup<'a>>,
@@ -84,7 +98,7 @@ impl Stage for Contest<'_> {
 
     fn start(&mut self, contender: usize) -> Result<(Worker, f64), Fault> {
         let (task, position) = self.passed[contender];
-        let started = self.cases[task].start(&self.plan.sweep.contenders[position])?;
+        let started = self.cases[task].start(&self.sweep.contenders[position])?;
         Ok((started.worker, started.loaded.setup_seconds))
     }
 
@@ -119,13 +133,9 @@ impl Stage for Contest<'_> {
                 &outcome.usage,
             )),
         }
-        let timing = Timing {
-            group: self.id.clone(),
-            budget_s: self.plan.budget.as_secs_f64(),
-            ..outcome.timing
-        };
+        let timing = Timing { group: self.id.clone(), budget_s: self.budget, ..outcome.timing };
         record.timing = Some(timing).filter(|timing| !timing.rounds.is_empty());
-        record.warnings.extend(self.plan.sweep.ceilings.borrow_mut().far_below(record));
+        record.warnings.extend(self.sweep.ceilings.borrow_mut().far_below(record));
         if let Err(error) = self.lineups[task].save(position, self.progress) {
             self.unsaved = Some(error);
         }

@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use fathomer_analysis::effects::Cell;
 use fathomer_exchange::FileError;
-use fathomer_results::Factor;
+use fathomer_results::{Factor, Trial};
 use fathomer_zoo::{Choices, KnobKind, Length, Workload, suggest};
 
 use super::file::{self, Key};
+use crate::own::OwnModel;
 use crate::train::Settings;
 use crate::{Options, PlanError, duration};
 
@@ -56,6 +57,8 @@ impl Design {
             seeds: USUAL_SEEDS,
             rate_factors: Vec::new(),
         };
+        // Only retraining differs from seed to seed.
+        design.seeds = if design.compresses() { 1 } else { USUAL_SEEDS };
         for key in design.keys.clone() {
             design.take(&key).map_err(|cause| FileError::new(path, key.line, cause))?;
         }
@@ -129,6 +132,20 @@ impl Design {
         Ok(())
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.key(name).is_some()
+    }
+
+    pub fn trial(&self, study: &str, cell: &[usize]) -> Trial {
+        Trial {
+            study: study.to_owned(),
+            title: self.title.clone(),
+            factors: self.factors(),
+            cell: cell.to_vec(),
+            tuning: None,
+        }
+    }
+
     fn key(&self, name: &str) -> Option<&Key> {
         self.keys.iter().find(|key| key.name == name)
     }
@@ -162,7 +179,10 @@ impl Design {
         serde_json::json!([keys, self.factors()]).to_string()
     }
 
-    fn values<'a>(&'a self, cell: &'a [usize]) -> impl Iterator<Item = (&'a Key, &'a str)> {
+    pub(super) fn values<'a>(
+        &'a self,
+        cell: &'a [usize],
+    ) -> impl Iterator<Item = (&'a Key, &'a str)> {
         let mut levels = cell.iter();
         self.keys.iter().map(move |key| {
             let level =
@@ -173,13 +193,27 @@ impl Design {
 
     /// `shared` has what the command line gives, and its data comes before the file's.
     pub fn run(&self, cell: &[usize], shared: &Options) -> Result<(Options, Settings), FileError> {
+        self.run_without(cell, shared, |_| false)
+    }
+
+    /// The same, but for the keys that the caller reads itself.
+    pub fn run_without(
+        &self,
+        cell: &[usize],
+        shared: &Options,
+        is_taken: impl Fn(&str) -> bool,
+    ) -> Result<(Options, Settings), FileError> {
         let refusal = |key: &Key, cause: String| FileError::new(&self.path, key.line, cause);
         let (key, name) =
             self.values(cell).find(|it| it.0.name == "workload").expect("it names one");
-        let workload = match fathomer_zoo::select(&[name])
+        let names = Vec::from_iter(
+            Some(name).filter(|name| !(self.compresses() && OwnModel::is_meant(name))),
+        );
+        let workload = match fathomer_zoo::select(&names)
             .map_err(|error| refusal(key, error.to_string()))?[..]
         {
-            [workload] => workload,
+            [] => None,
+            [workload] => Some(workload),
             _ => {
                 return Err(refusal(
                     key,
@@ -193,8 +227,10 @@ impl Design {
             Settings::default(),
         );
         // A backend's options follow its name, wherever their lines are.
-        let (options, others): (Vec<_>, Vec<_>) =
-            self.values(cell).partition(|it| it.0.name.starts_with("option."));
+        let (options, others): (Vec<_>, Vec<_>) = self
+            .values(cell)
+            .filter(|it| !is_taken(&it.0.name))
+            .partition(|it| it.0.name.starts_with("option."));
         for (key, value) in others.into_iter().chain(options) {
             self.apply(&key.name, value, workload, &mut run)
                 .map_err(|cause| refusal(key, cause))?;
@@ -206,7 +242,7 @@ impl Design {
         &self,
         name: &str,
         value: &str,
-        workload: &'static Workload,
+        workload: Option<&'static Workload>,
         (options, settings): &mut (Options, Settings),
     ) -> Result<(), String> {
         let bad = |remedy: String| format!("`{name}` cannot be `{value:.60}`; {remedy}");
@@ -240,11 +276,17 @@ impl Design {
             }
             _ => {
                 let choices = &mut options.choices[0];
+                let Some(workload) = workload else {
+                    let size = whole().map_err(|_| format!("there is no key `{name:.40}` for a file, unless it gives a dimension's size"))?;
+                    choices.dims.insert(name.to_owned(), size);
+                    return Ok(());
+                };
                 let Some(knob) = workload.all_knobs().find(|knob| knob.key == name) else {
                     let known = || {
                         FIXED
                             .into_iter()
                             .chain(FREE)
+                            .chain(["prune", "quantise"])
                             .chain(workload.all_knobs().map(|knob| knob.key))
                     };
                     let remedy = suggest(name, known()).unwrap_or_else(|| {
@@ -268,7 +310,7 @@ impl Design {
     }
 
     /// From the study's own folder, or from the home folder.
-    fn located(&self, typed: &str) -> PathBuf {
+    pub(super) fn located(&self, typed: &str) -> PathBuf {
         let from_home =
             typed.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         from_home.unwrap_or_else(|| self.path.with_file_name("").join(typed))

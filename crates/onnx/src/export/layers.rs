@@ -84,7 +84,8 @@ impl Writer<'_> {
             Layer::LstmCell => return Ok(self.lstm_cell(&x)),
             Layer::Scan(scan) => return self.scan(scan, &x, &types),
             Layer::Attention { causal, .. } => self.attention(&x, &types, *causal)?,
-            Layer::Dropout { .. } | Layer::Detach => x[0].to_owned(),
+            Layer::Dropout { .. } | Layer::Detach | Layer::CheapGradient(_) => x[0].to_owned(),
+            &Layer::Quantise(levels) => self.rounding(node, levels, &x),
             Layer::NormalLike if matches!(self.variant, Variant::Supplied { .. }) => {
                 format!("draw/{}", node.path())
             }

@@ -135,7 +135,7 @@ impl<'m> Writer<'m> {
             vec![name.to_owned()];
     }
 
-    fn constant(&self, tensor: proto::Tensor) -> String {
+    pub fn constant(&self, tensor: proto::Tensor) -> String {
         self.with(
             "Constant",
             &[],

@@ -61,6 +61,8 @@ pub struct Graph {
     pub frozen: RefCell<BTreeSet<String>>,
     /// Small results, as shapes are asked for again and again.
     pub worked_out: RefCell<HashMap<Id, Rc<Data>>>,
+    /// By the integers that a value was turned into: that value, rounded.
+    pub rounded: RefCell<HashMap<Id, Id>>,
     budget: Cell<u64>,
 }
 
@@ -79,6 +81,7 @@ impl Graph {
                 .collect(),
             frozen: RefCell::default(),
             worked_out: RefCell::default(),
+            rounded: RefCell::default(),
             budget: Cell::new(stored_elements.saturating_mul(4).saturating_add(FOLDING_BUDGET)),
         }
     }
@@ -223,8 +226,10 @@ impl Graph {
         }
         let is_constant = fold::is_possible(&layer) && nodes.iter().all(|node| node.is_constant);
         let is_weight = is_constant && nodes.iter().any(|node| node.is_weight);
-        let is_folded =
-            is_constant && nodes.iter().all(|node| node.is_folded) && (moves || !is_weight);
+        // Scaling bytes, or looking them up, only unpacks a weight.
+        let is_folded = is_constant
+            && nodes.iter().all(|node| node.is_folded)
+            && (moves || !is_weight || inputs[0].is_of_bytes());
         let is_sound = |element: Element| match element {
             Element::DOUBLE => is_folded,
             Element::HALF | Element::BFLOAT => is_folded && moves,

@@ -7,6 +7,7 @@ mod norms;
 mod pointwise;
 mod pools;
 mod products;
+mod quantised;
 mod recurrent;
 mod reductions;
 mod resize;
@@ -127,6 +128,16 @@ const OPERATORS: &[(&str, &[&str], Convert)] = &[
     ("LogSoftmax Softmax", &["axis"], One(reductions::softmax)),
     ("MatMul", &[], One(|node| super::recognise::product(node.input(0)?, node.input(1)?))),
     ("Gemm", &["alpha beta transA transB"], One(products::gemm)),
+    (
+        "QuantizeLinear@10..",
+        &["axis@13.. saturate@19.. block_size@21..=0 output_dtype@21.. precision@23..=0|1"],
+        One(quantised::quantise),
+    ),
+    (
+        "DequantizeLinear@10..",
+        &["axis@13.. block_size@21..=0 output_dtype@23..=0|1"],
+        One(quantised::dequantise),
+    ),
     ("Einsum@12..", &["equation"], One(products::einsum)),
     ("Conv", &[WINDOW, "dilations group"], One(windows::conv)),
     (

@@ -104,6 +104,11 @@ impl<'g> Value<'g> {
         self
     }
 
+    /// Whether it is a constant that is unpacked from 8-bit integers.
+    pub fn is_of_bytes(self) -> bool {
+        self.is_constant() && self.origin().element().integer().is_some_and(|(bits, _)| bits == 8)
+    }
+
     /// One of its axes, which counts from the end if it is negative.
     pub fn axis(self, axis: i64) -> Outcome<usize> {
         super::node::index(axis, self.rank())

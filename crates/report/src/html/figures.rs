@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::charts::{LogScale, percent};
 use super::curves::{Axis, Chart, Curve, Dot};
-use crate::section::{Figure, Mark, Quantity, Series};
+use crate::section::{Figure, Mark, Point, Quantity, Series};
 use crate::{printable, units};
 
 /// The last is for overhead.
@@ -20,6 +20,7 @@ pub fn draw(figure: &Figure) -> Markup {
         Figure::Bars { title, bars } => plain_bars(title, bars),
         Figure::Stacks { bars, are_shares } => stacks(bars, *are_shares),
         Figure::Ratios { title, series, rows } => ratios(title, series, rows),
+        Figure::Frontier { title, x, points } => frontier(title, *x, points),
         Figure::Dendrogram { tree, names } => dendrogram(tree, names),
         Figure::Roofline { ceilings, series } => roofline(*ceilings, series),
     }
@@ -40,13 +41,17 @@ fn axis(quantity: Quantity) -> Axis<'static> {
     match quantity {
         Quantity::Types => Axis::FromZero { unit: 1.0, label: whole },
         Quantity::SamplesASecond => Axis::Logarithmic(&units::three_digits),
-        Quantity::Threads | Quantity::Workers => Axis::Linear(whole),
+        Quantity::Threads | Quantity::Workers | Quantity::Layers => Axis::Linear(whole),
         Quantity::CumulativeShare | Quantity::Share => {
             Axis::FromZero { unit: 0.01, label: &|share| format!("{share}%") }
         }
         Quantity::Milliseconds => Axis::Logarithmic(&units::milliseconds),
         Quantity::QueriesASecond => Axis::FromZero { unit: 1.0, label: &|rate| rate.to_string() },
         Quantity::Seconds => Axis::FromZero { unit: 1.0, label: &|seconds| format!("{seconds} s") },
+        Quantity::Error => Axis::Logarithmic(&|error| format!("{error:e}")),
+        Quantity::TimesSmaller | Quantity::TimesFaster => {
+            Axis::Logarithmic(&|ratio| format!("{ratio}×"))
+        }
         Quantity::Cores => Axis::FromZero { unit: 1.0, label: &|cores| cores.to_string() },
         Quantity::Mebibytes => Axis::FromZero { unit: 1.0, label: &|size| format!("{size} MiB") },
     }
@@ -65,6 +70,7 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
             Quantity::QueriesASecond => "by queries a second; logarithmic",
             Quantity::Workers if y == Quantity::Share => "by workers",
             Quantity::Workers => "by workers; logarithmic",
+            Quantity::Layers => "by the layer's number; logarithmic",
             _ => "by time",
         },
         curves: curves.collect(),
@@ -74,6 +80,41 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
         has_dots: x != Quantity::Seconds,
     };
     html! { div { (chart.draw()) (legend(series.iter().map(|it| it.0.as_str()).enumerate())) } }
+}
+
+fn frontier(title: &str, x: Quantity, points: &[Point]) -> Markup {
+    let is_beaten = |[gain, loss]: [f64; 2]| {
+        points.iter().any(|it| it.at != [gain, loss] && it.at[0] >= gain && it.at[1] <= loss)
+    };
+    let mut best = Vec::from_iter(points.iter().map(|point| point.at).filter(|&at| !is_beaten(at)));
+    best.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    let dot = |(at, point): (usize, &Point)| Dot {
+        colour: colour(at),
+        point: point.at,
+        title: printable(&format!(
+            "{}: {}, {:.2} lost",
+            point.name,
+            units::ratio(point.at[0]),
+            point.at[1]
+        )),
+        is_flagged: false,
+    };
+    let chart = Chart {
+        title,
+        explanation: match x {
+            Quantity::TimesSmaller => "times smaller; logarithmic. Low and right is best",
+            _ => "times as fast; logarithmic. Low and right is best",
+        },
+        curves: Vec::from_iter(
+            (best.len() > 1).then_some(Curve { colour: "unclear", points: best }),
+        ),
+        x: axis(x),
+        y: Axis::Linear(&|loss| loss.to_string()),
+        level: None,
+        has_dots: false,
+    };
+    let dots = Vec::from_iter(points.iter().enumerate().map(dot));
+    html! { div { (chart.draw_with(&dots)) (legend(points.iter().map(|it| it.name.as_str()).enumerate())) } }
 }
 
 /// One of no length keeps its colour for the other figures.

@@ -72,6 +72,9 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @let loaders = crate::loaders::sections(records, true);
                     @if !loaders.is_empty() { h2 { "Data loaders" } }
                     @for section in &loaders { (sections::card(section)) }
+                    @let compressed = crate::compression::sections(records, true);
+                    @if !compressed.is_empty() { h2 { "Compression" } }
+                    @for section in &compressed { (sections::card(section)) }
                     (analyses(&layout))
                     @if !contests.is_empty() { h2 { "Evidence" } }
                     @for group in &layout.machines {

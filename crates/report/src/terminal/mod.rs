@@ -7,7 +7,9 @@ mod table;
 
 pub(crate) use results::results_by_experiment;
 pub(crate) use sections::render as render_section;
-pub use summary::{analyses, leaderboards, loaders, recommendations, studies, summary};
+pub use summary::{
+    analyses, compression, leaderboards, loaders, recommendations, studies, summary,
+};
 pub use table::{Align, Table};
 
 use anstyle::Style;

@@ -68,12 +68,25 @@ pub fn summary(records: &[Record], terminal: &Terminal) -> String {
 
 /// The results of one command of `loaders`.
 pub fn loaders(records: &[Record], terminal: &Terminal) -> String {
+    with_logs(records, &crate::loaders::sections(records, false), terminal)
+}
+
+/// The results of one command of `compress`, or of a study of it.
+pub fn compression(records: &[Record], terminal: &Terminal) -> String {
+    let saved = String::from_iter(
+        crate::compression::saved(records).iter().map(|line| printable(line) + "\n"),
+    );
+    with_logs(records, &crate::compression::sections(records, false), terminal)
+        + if saved.is_empty() { "" } else { "\n" }
+        + &saved
+}
+
+/// Between the machine, and the logs of those that failed.
+fn with_logs(records: &[Record], all: &[crate::section::Section], terminal: &Terminal) -> String {
     let machine =
         records.first().map(|it| format!("{}, {}", it.machine.cpu, machine_outline(&it.machine)));
     let mut blocks = vec![terminal.paragraph("", &machine.unwrap_or_default())];
-    blocks.extend(
-        crate::loaders::sections(records, false).iter().map(|it| sections::render(it, terminal)),
-    );
+    blocks.extend(all.iter().map(|it| sections::render(it, terminal)));
     let mut logged = HashSet::new();
     for record in records.iter().filter(|it| it.status.is_failure() && logged.insert(&it.backend)) {
         let lines = Vec::from_iter(record.log_tail.iter().flat_map(|tail| tail.lines()));

@@ -142,6 +142,9 @@ impl Writer<'_> {
             }
             Layer::Where => np("where", inputs.clone()),
             Layer::Cast(to) => np(library.pick("astype", "cast"), vec![x(), dtype(*to)]),
+            Layer::Quantise(_) | Layer::CheapGradient(_) => {
+                unreachable!("refused before any code is written")
+            }
             Layer::Detach => {
                 call(library.pick("jax.lax.stop_gradient", "ops.stop_gradient"), [x()])
             }

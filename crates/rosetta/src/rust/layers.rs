@@ -163,6 +163,9 @@ impl Writer<'_> {
                 [],
             ),
             Layer::Cast(to) => self.cast(x(), from().dtype, *to),
+            Layer::Quantise(_) | Layer::CheapGradient(_) => {
+                unreachable!("refused before any code is written")
+            }
             Layer::Detach => library.pick(x().owned(), x()).method("detach", []),
             Layer::MatMul => library.pick(
                 library.method(x(), "matmul", [library.pass(inputs[1].clone())]),

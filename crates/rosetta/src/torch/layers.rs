@@ -110,6 +110,9 @@ impl Writer<'_> {
             Layer::Cast(DType::F32) => x().method("float", []),
             Layer::Cast(DType::I64) => x().method("long", []),
             Layer::Cast(DType::Bool) => x().method("bool", []),
+            Layer::Quantise(_) | Layer::CheapGradient(_) => {
+                unreachable!("refused before any code is written")
+            }
             Layer::Detach => x().method("detach", []),
             Layer::MatMul => x().infix("@", inputs[1].clone()),
             Layer::Softmax { axis } => x().method("softmax", [dim(*axis)]),

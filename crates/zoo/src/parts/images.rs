@@ -21,6 +21,14 @@ pub const CIFAR: Images = Images {
     augment: Augment { crop: Crop::Shifted(4), flip: Flip::Random, cutout: 0 },
 };
 
+pub const MNIST: Images = Images {
+    usual: ImageSet::Mnist,
+    side: 28,
+    resize: 28,
+    normalise: None,
+    augment: Augment::NONE,
+};
+
 pub const MIRRORED: Augment = Augment { flip: Flip::Random, ..Augment::NONE };
 
 /// The small versions of the ImageNet models stop long before they could learn images by heart.

@@ -1,6 +1,6 @@
 //! Kingma and Welling's variational autoencoder, "Auto-Encoding Variational Bayes" (2013).
 
-use fathomer_data::{Augment, Facts, ImageSet, Images, Metric, Source};
+use fathomer_data::{Facts, Metric, Source};
 use fathomer_model::{Builder, INFER, Optimiser};
 
 use crate::parts::images;
@@ -9,13 +9,6 @@ use crate::{Goal, Length, Recipe, Workload};
 const PIXELS: usize = 28 * 28;
 const HIDDEN: usize = 500;
 const LATENT: usize = 20;
-const MNIST: Images = Images {
-    usual: ImageSet::Mnist,
-    side: 28,
-    resize: 28,
-    normalise: None,
-    augment: Augment::NONE,
-};
 
 pub(crate) const WORKLOAD: Workload = Workload {
     name: "autoenc",
@@ -23,7 +16,7 @@ pub(crate) const WORKLOAD: Workload = Workload {
     suites: &["quick", "fathom"],
     batch: 128,
     knobs: &[],
-    source: |_| Source::Images(MNIST),
+    source: |_| Source::Images(images::MNIST),
     build,
     goal: Goal::new(Metric::Elbo, Some(110.0), Length::Samples(3_000_000), 50),
     pretrained: None,

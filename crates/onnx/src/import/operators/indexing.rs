@@ -96,6 +96,9 @@ pub fn gather<'g>(node: &Node<'_, 'g>) -> Outcome<Value<'g>> {
         // An embedding fails on a negative id, so it is spared the arithmetic.
         return x.take(axis, if is_table { indices } else { from_start(indices, size)? });
     }
+    if indices.is_of_bytes() && indices.origin().element() == Element::UINT8 && x.is_constant() {
+        return x.take(axis, indices);
+    }
     let places = indices
         .integers()?
         .into_iter()

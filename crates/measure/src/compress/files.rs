@@ -1,0 +1,259 @@
+//! A compressed model's folder: its weights, its ONNX file, its recipe, and a checkpoint while it is made.
+
+use std::path::{Path, PathBuf};
+
+use fathomer_compress::{Coding, Compressed, Recipe, Treatments, targets};
+use fathomer_model::Model;
+use fathomer_results::{CompressedLayer, Compression, SavedFile};
+use fathomer_tensor::{Metadata, Tensors};
+
+use super::as_onnx::{self, FIXED_SIZES};
+use super::original::Original;
+use crate::sweep::prove_writable;
+use crate::{PlanError, RunError, Sweep};
+
+const USUAL_PARENT: &str = "compressed";
+const WEIGHTS: &str = "model.safetensors";
+const ONNX: &str = "model.onnx";
+const RECIPE: &str = "recipe.toml";
+const CHECKPOINT: &str = "checkpoint.safetensors";
+/// Of a checkpoint: what its description is called, and how the names of its stage's first weights begin.
+const ABOUT: &str = "fathomer_retraining";
+const START: &str = "start/";
+const FORMAT: u32 = 1;
+
+pub(super) struct Folder {
+    pub path: PathBuf,
+    /// Of all that decides the model. Files with another are never replaced.
+    identity: String,
+}
+
+/// Where retraining had come to.
+pub(super) struct Resumed {
+    pub stage: usize,
+    /// The next batch.
+    pub step: u64,
+    /// As it was before the stage's change.
+    pub start: Compressed,
+    pub state: Tensors,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct About {
+    format: u32,
+    identity: String,
+    stage: usize,
+    step: u64,
+    folded: std::collections::BTreeSet<String>,
+}
+
+/// The original, or a saved model.
+pub(super) struct Variant {
+    /// With all that is the same on every contender.
+    pub about: Compression,
+    pub weights: Option<SavedFile>,
+    pub onnx: Option<SavedFile>,
+    pub warnings: Vec<String>,
+}
+
+impl Variant {
+    pub fn of_original(original: &Original) -> Self {
+        let about = Compression {
+            label: "original".to_owned(),
+            is_original: true,
+            ..described(original, &original.start, &Treatments::default())
+        };
+        Self { about, weights: None, onnx: None, warnings: Vec::new() }
+    }
+}
+
+fn described(original: &Original, model: &Compressed, treatments: &Treatments) -> Compression {
+    let layer = |target: fathomer_compress::Target| {
+        let values = model.weights[&target.weight].as_f32().unwrap_or_default();
+        CompressedLayer {
+            treatment: treatments.of(&target.weight).to_string(),
+            zeros: values.iter().filter(|&&value| value == 0.0).count() as f64
+                / values.len() as f64,
+            bytes: original.bytes_of(model, &target.weight),
+            name: target.name,
+            shape: target.shape,
+        }
+    };
+    Compression {
+        layers: targets(&model.model).into_iter().map(layer).collect(),
+        rounds_activations: !model.roundings.is_empty(),
+        has_vnni: fathomer_engine::Isa::best().has_vnni(),
+        ..Compression::default()
+    }
+}
+
+impl Original {
+    /// What a weight takes in the kind of file that the original is, apart from any list of its places.
+    pub fn bytes_of(&self, model: &Compressed, weight: &str) -> u64 {
+        if self.file.is_none() {
+            return model.bytes_of(weight) as u64;
+        }
+        let (width, table) = match model.codings.get(weight) {
+            None => (4, 0),
+            Some(Coding::Half) => (2, 0),
+            Some(
+                Coding::Uniform { steps: table, .. } | Coding::Clustered { levels: table, .. },
+            ) => (1, size_of_val(&table[..])),
+        };
+        let values = model.weights[weight].as_f32().unwrap_or_default();
+        (fathomer_onnx::stored_bytes(
+            values.len(),
+            values.iter().filter(|&&it| it != 0.0).count(),
+            width,
+        ) + table) as u64
+    }
+
+    pub fn estimated_bytes(&self, model: &Compressed) -> u64 {
+        let all = |of: &Compressed| {
+            targets(&of.model).iter().map(|it| self.bytes_of(of, &it.weight)).sum::<u64>()
+        };
+        (self.bytes + all(model)).saturating_sub(all(&self.start))
+    }
+}
+
+impl Folder {
+    /// `label` tells it from the others of one command.
+    pub fn new(
+        sweep: &Sweep,
+        out: Option<&Path>,
+        label: Option<String>,
+        identity: String,
+    ) -> Result<Self, PlanError> {
+        let plain = |text: &str| {
+            let words =
+                text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+            format!("{:.100}", Vec::from_iter(words).join("-"))
+        };
+        let name =
+            Path::new(&sweep.item(0).1.workload).file_stem().unwrap_or_default().to_string_lossy();
+        let path = match (out, label) {
+            (Some(out), None) => out.to_owned(),
+            (Some(out), Some(label)) => out.join(format!("{}-{identity:.4}", plain(&label))),
+            (None, _) => sweep
+                .store
+                .folder()
+                .join(USUAL_PARENT)
+                .join(format!("{}-{identity:.8}", plain(&name))),
+        };
+        let folder = Self { path, identity };
+        let is_there = |name: &&str| folder.path.join(name).symlink_metadata().is_ok();
+        let foreign =
+            [WEIGHTS, ONNX, RECIPE].into_iter().find(is_there).filter(|_| !folder.has_model());
+        match foreign.or(Some(CHECKPOINT).filter(is_there).filter(|_| folder.about().is_none())) {
+            None => Ok(folder),
+            Some(name) => {
+                let cause = format!(
+                    "{} is already there, and is not of this command; name another folder",
+                    folder.path.join(name).display()
+                );
+                Err(PlanError::option("--out", cause))
+            }
+        }
+    }
+
+    pub fn prove_writable(&self) -> Result<(), PlanError> {
+        prove_writable("--out", &self.path.join(WEIGHTS))
+    }
+
+    pub fn has_model(&self) -> bool {
+        let metadata = fathomer_tensor::load_metadata(&self.path.join(WEIGHTS));
+        metadata.is_ok_and(|it| fathomer_compress::identity(&it).as_ref() == Some(&self.identity))
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<SavedFile, RunError> {
+        self.prove_writable()?;
+        let path = self.path.join(name);
+        fathomer_tensor::write_atomically(&path, bytes)?;
+        Ok(SavedFile { path: path.to_string_lossy().into_owned(), bytes: bytes.len() as u64 })
+    }
+
+    pub fn save_model(&self, model: &Compressed) -> Result<(), RunError> {
+        self.write(WEIGHTS, &model.to_bytes(&self.identity))?;
+        // It may never have been written, and one that stays does no harm.
+        _ = std::fs::remove_file(self.path.join(CHECKPOINT));
+        Ok(())
+    }
+
+    /// Reads the weights back, and writes the other files from them.
+    pub fn complete(
+        &self,
+        original: &Original,
+        (recipe, treatments): (&Recipe, &Treatments),
+    ) -> Result<Variant, RunError> {
+        let path = self.path.join(WEIGHTS);
+        let (model, bytes) = crate::weights::read_compressed(&path, &original.base)?;
+        let weights = Some(SavedFile { path: path.to_string_lossy().into_owned(), bytes });
+        let (onnx, warning) = match as_onnx::compressed(original, &model) {
+            Ok(bytes) => {
+                let is_rewritten =
+                    original.file.as_ref().is_some_and(|file| file.in_place.is_none());
+                (Some(self.write(ONNX, &bytes)?), is_rewritten.then(|| FIXED_SIZES.to_owned()))
+            }
+            Err(cause) if original.file.is_none() => {
+                (None, Some(format!("there is no ONNX file, as {cause}")))
+            }
+            Err(cause) => {
+                return Err(RunError::Compression(format!(
+                    "cannot write {}: {cause}",
+                    self.path.join(ONNX).display()
+                )));
+            }
+        };
+        let files =
+            [weights.clone(), onnx.clone(), Some(self.write(RECIPE, recipe.text().as_bytes())?)];
+        let about = Compression {
+            recipe: recipe.text(),
+            files: files.into_iter().flatten().collect(),
+            ..described(original, &model, treatments)
+        };
+        Ok(Variant { about, weights, onnx, warnings: warning.into_iter().collect() })
+    }
+
+    fn about(&self) -> Option<About> {
+        let metadata = fathomer_tensor::load_metadata(&self.path.join(CHECKPOINT)).ok()?;
+        serde_json::from_str(metadata.get(ABOUT)?)
+            .ok()
+            .filter(|it: &About| it.format == FORMAT && it.identity == self.identity)
+    }
+
+    pub fn save_checkpoint(
+        &self,
+        Resumed { stage, step, start, mut state }: Resumed,
+    ) -> Result<(), RunError> {
+        self.prove_writable()?;
+        let about = About {
+            format: FORMAT,
+            identity: self.identity.clone(),
+            stage,
+            step,
+            folded: start.folded,
+        };
+        state.extend(
+            start.weights.into_iter().map(|(name, tensor)| (format!("{START}{name}"), tensor)),
+        );
+        let metadata = Metadata::from([(
+            ABOUT.to_owned(),
+            serde_json::to_string(&about).expect("it has no maps"),
+        )]);
+        Ok(fathomer_tensor::save_atomically(&self.path.join(CHECKPOINT), &state, &metadata)?)
+    }
+
+    pub fn resumed(&self, base: &Model) -> Result<Option<Resumed>, RunError> {
+        let Some(About { stage, step, folded, .. }) = self.about() else { return Ok(None) };
+        let path = self.path.join(CHECKPOINT);
+        let (first, state): (Tensors, Tensors) =
+            fathomer_tensor::load(&path)?.into_iter().partition(|it| it.0.starts_with(START));
+        let first = first
+            .into_iter()
+            .map(|(name, tensor)| (name[START.len()..].to_owned(), tensor))
+            .collect();
+        let start = Compressed::of_weights(base, first, folded)
+            .map_err(|cause| PlanError::Checkpoint { path, cause })?;
+        Ok(Some(Resumed { stage, step, start, state }))
+    }
+}
