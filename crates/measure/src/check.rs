@@ -23,6 +23,7 @@ use crate::case::{Case, Definition, hash, unsupported};
 use cache::Cache;
 use exam::Exam;
 pub(crate) use original::OriginalChecker;
+pub(crate) use paper::LEVEL_FLIPS;
 use paper::Paper;
 use subject::Process;
 

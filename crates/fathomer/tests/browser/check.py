@@ -21,6 +21,10 @@ COMMANDS = [
     f"run <own>/model.onnx --batch 1,4 --threads 1 --price-per-hour 1 {QUICK}",
     "train fc --set width=16 --batch 4 --limit 8 --epochs 4 --threads 1 --on native",
     "loaders random --limit 32 --side 8 --batch 4 --workers 0,1 --on native --budget 10ms",
+    (
+        "compress fc --set width=16 --set input=16 --set depth=2 --limit 8 --threads 1 --on native"
+        " --prune 0,50% --quantise int8 --scan --budget 10ms"
+    ),
     "profile trace.json",
     "import entries",
     "study study.toml",

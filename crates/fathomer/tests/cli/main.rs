@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod compare;
+mod compress;
 mod data;
 mod engine;
 mod export;

@@ -85,7 +85,7 @@ fn each_planted_fault_is_caught_and_named() {
 #[test]
 #[ignore = "needs every loader"]
 fn all_pass_on_a_disk() {
-    for data in [". --classes 1,2,3", "random --limit 128 --side 64 --ranks 2"] {
+    for data in [". --classes bird,cat,deer", "random --limit 128 --side 64 --ranks 2"] {
         let (records, _) = loaders(&format!("{data} --on {ALL},pillow.py"), &[], 0);
         assert_eq!((records.len(), unsupported(&records)), (9, vec![]));
     }

@@ -2,6 +2,7 @@
 //!
 //! The backends are those that `fathomer backends install` made. That of `onnxruntime` must also have `onnx` 1.22.
 
+mod compressed;
 mod exports;
 mod files;
 mod modules;

@@ -20,7 +20,7 @@ const TRIAL_DISTANCE: f32 = 1e-3;
 
 /// The rounding of a model that rounds to levels. Its last bits decide between two levels too
 /// seldom for nudges of their size to show what follows, and nudges of this size do.
-const LEVEL_FLIPS: f32 = 1e-4;
+pub(crate) const LEVEL_FLIPS: f32 = 1e-4;
 
 /// The most that is added to a weight of a uniform tensor.
 const ROUGHNESS: f32 = 0.1;

@@ -190,6 +190,8 @@ impl Prepared {
     /// The same, with its weights and its inputs of floats moved by about as much as rounding does.
     pub fn nudged(&self, seed: u64) -> Result<Self, String> {
         let (mut nudged, mut random) = (self.clone(), ChaCha8Rng::seed_from_u64(seed));
+        let quantises = self.onnx.as_ref().is_ok_and(|(file, _)| file.quantises());
+        let size = if quantises { crate::check::LEVEL_FLIPS } else { NUDGE };
         // A vector may be a setting, and a round number a mask's.
         let tensors = nudged
             .batches
@@ -201,7 +203,7 @@ impl Prepared {
             .flatten()
             .filter(|value| value.fract().abs() > 0.0)
         {
-            *value += *value * NUDGE * random.sample::<f32, _>(StandardNormal);
+            *value += *value * size * random.sample::<f32, _>(StandardNormal);
         }
         match (&mut nudged.function, &mut nudged.onnx) {
             (Some((_, build, _)), _) => build.nudge = seed,

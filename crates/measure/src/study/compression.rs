@@ -39,7 +39,8 @@ impl Design {
         let (mut recipe, mut settings, mut inputs) =
             (Recipe::default(), Settings::default(), Vec::new());
         let is_own = |name: &str| {
-            Recipe::keys().contains(&name) || ["quantize", "calibration", "inputs"].contains(&name)
+            Recipe::keys().contains(&name)
+                || ["quantize", "calibration", "inputs", "budget"].contains(&name)
         };
         for (key, value) in self.values(cell).filter(|it| is_own(&it.0.name)) {
             let refusal = |cause: String| self.refusal(&[&key.name], cause);
@@ -50,6 +51,12 @@ impl Design {
                         Some(value.parse().map_err(|_| {
                             refusal("`calibration` is a number of samples".to_owned())
                         })?)
+                }
+                "budget" => {
+                    settings.budget = Some(
+                        crate::duration(value)
+                            .map_err(|remedy| refusal(format!("`budget`: {remedy}")))?,
+                    )
                 }
                 name => {
                     recipe.set(name, value).map_err(refusal)?;

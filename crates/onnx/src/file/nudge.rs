@@ -32,7 +32,8 @@ impl OnnxFile {
             )?;
         }
         let (mut bytes, mut random) = (self.bytes.to_vec(), ChaCha8Rng::seed_from_u64(seed));
-        let nodes = self.model.all_nodes();
+        // It takes more to show what follows from an activation that rounds to another level.
+        let (nodes, bits) = (self.model.all_nodes(), if self.quantises() { 0xff } else { 0xf });
         let computed =
             nodes.iter().filter(|node| node.operator != "Cast").flat_map(|node| &node.inputs);
         let computed: HashSet<&String> = computed.collect();
@@ -51,22 +52,22 @@ impl OnnxFile {
                     File::options().read(true).write(true).open(folder.join(place.location))?;
                 let mut own = vec![0; place.length as usize];
                 file.seek(SeekFrom::Start(place.offset)).and_then(|_| file.read_exact(&mut own))?;
-                nudge(&mut own, element, &mut random);
+                nudge(&mut own, element, bits, &mut random);
                 file.seek(SeekFrom::Start(place.offset)).and_then(|_| file.write_all(&own))?;
             } else if self.bytes.as_ptr_range().contains(&tensor.raw.as_ptr()) {
                 let start = tensor.raw.as_ptr().addr() - self.bytes.as_ptr().addr();
-                nudge(&mut bytes[start..][..tensor.raw.len()], element, &mut random);
+                nudge(&mut bytes[start..][..tensor.raw.len()], element, bits, &mut random);
             }
         }
         fs::write(path, bytes)
     }
 }
 
-/// By about a millionth, or for 16 bits by the least that can be. Round numbers, such as a mask's, stay.
-fn nudge(bytes: &mut [u8], element: Element, random: &mut ChaCha8Rng) {
+/// Within these last bits, or for 16-bit floats by the least that can be. Round numbers, such as a mask's, stay.
+fn nudge(bytes: &mut [u8], element: Element, bits: u8, random: &mut ChaCha8Rng) {
     let width = element.bytes().unwrap_or(1);
     for number in bytes.chunks_exact_mut(width).filter(|number| number[0] != 0 && number[0] != 0x80)
     {
-        number[0] ^= random.random::<u8>() & if width == 2 { 1 } else { 0xf };
+        number[0] ^= random.random::<u8>() & if width == 2 { 1 } else { bits };
     }
 }
