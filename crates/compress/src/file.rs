@@ -128,7 +128,8 @@ impl Compressed {
             .sum()
     }
 
-    pub fn to_bytes(&self, identity: &str) -> Vec<u8> {
+    /// `besides` joins its metadata.
+    pub fn to_bytes(&self, identity: &str, besides: Metadata) -> Vec<u8> {
         let (mut all, mut packed) = (Vec::new(), BTreeMap::new());
         for (name, weight) in &self.weights {
             let coding = self.codings.get(name);
@@ -153,10 +154,8 @@ impl Compressed {
         let (folded, roundings) = (self.folded.clone(), self.roundings.clone());
         let about =
             About { format: FORMAT, identity: identity.to_owned(), packed, folded, roundings };
-        let metadata = HashMap::from([(
-            KEY.to_owned(),
-            serde_json::to_string(&about).expect("its maps have string keys"),
-        )]);
+        let about = serde_json::to_string(&about).expect("its maps have string keys");
+        let metadata = HashMap::from_iter(besides.into_iter().chain([(KEY.to_owned(), about)]));
         let views = all.iter().map(|(name, dtype, shape, bytes)| {
             (name, TensorView::new(*dtype, shape.clone(), bytes).expect("the bytes fill the shape"))
         });

@@ -45,7 +45,9 @@ impl Coding {
                 }
             }
             Format::Clustered(bits) => {
-                Self::Clustered { bits, levels: clusters(values, 1 << bits) }
+                // In an ONNX file zero takes one of a byte's codes.
+                let most = 256 - usize::from(values.contains(&0.0));
+                Self::Clustered { bits, levels: clusters(values, most.min(1 << bits)) }
             }
         })
     }

@@ -229,7 +229,8 @@ impl Recipe {
             (!self.skip.is_empty()).then(|| format!("not {}", self.skip.join(" "))),
             self.has_rules().then(|| "by layer".to_owned()),
             (epochs > 0.0).then(|| {
-                format!("{steps} step{} in {epochs} epochs", if steps == 1 { "" } else { "s" })
+                let [few, some] = [steps as f64, epochs].map(|it| if it == 1.0 { "" } else { "s" });
+                format!("{steps} step{few} in {epochs} epoch{some}")
             }),
             (epochs > 0.0 && is_straight_through).then(|| "straight through".to_owned()),
             (epochs > 0.0 && rate_factor != 1.0).then(|| format!("{rate_factor}× the rate")),

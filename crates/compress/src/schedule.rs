@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::Treatments;
+
 const MAX_STEPS: usize = 1000;
 const USUAL_STEPS: usize = 10;
 /// Of the pruning's samples, the share in which the degree still rises.
@@ -89,6 +91,17 @@ impl Schedule {
             (self.rate_factor != 1.0).then(|| ("rate_factor", self.rate_factor.to_string())),
         ];
         all.into_iter().flatten().filter(|_| self.epochs > 0.0).collect()
+    }
+
+    /// Without the steps, or the retraining, that these treatments leave nothing to do for.
+    pub fn within(self, treatments: &Treatments) -> Self {
+        match (treatments.any(|it| it.prune > 0.0), treatments.bit_steps()) {
+            (true, _) => self,
+            (false, 0) => Self::default(),
+            (false, most) => {
+                Self { steps: self.steps.min(most), is_straight_through: false, ..self }
+            }
+        }
     }
 
     /// For so many batches in all. `bit_steps` is how many widths the weights pass through, if they are quantised.

@@ -256,7 +256,7 @@ fn files_give_back_every_bit_and_damage_is_refused_or_harmless() {
     let (original, rng) = (network(), &mut ChaCha8Rng::seed_from_u64(3));
     for settings in MIXTURES {
         let made = compress(&original, settings);
-        let bytes = made.to_bytes("run");
+        let bytes = made.to_bytes("run", Default::default());
         assert!(Compressed::from_bytes(&bytes, &original.model) == Ok(made), "{settings}");
         assert!(Compressed::from_bytes(&bytes[..bytes.len() - 1], &original.model).is_err());
         for _ in 0..200 {
@@ -394,7 +394,7 @@ fn write_fixture() {
         .unwrap();
     std::fs::write(
         concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1.safetensors"),
-        made.to_bytes("fixture"),
+        made.to_bytes("fixture", Default::default()),
     )
     .unwrap();
     eprintln!("{:?}", &outputs(made.runnable().unwrap())[..5]);

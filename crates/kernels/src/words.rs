@@ -23,7 +23,7 @@ pub(crate) fn multiply_add<S: Simd, const TERMS: usize>(
         return simd.mul_add_e_f32s(left, right, sum);
     }
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: only AVX-512 has sixteen lanes and so many registers, and only AVX2 eight; `dispatch` has made sure of VNNI.
+    // SAFETY: of the sets that `Isa` dispatches to, only AVX-512 has sixteen lanes and so many registers, and only AVX2 eight; `dispatch` has made sure of VNNI.
     unsafe {
         match (S::F32_LANES, S::REGISTER_COUNT, TERMS) {
             (16, 32, 4) => return cast(_mm512_dpbusd_epi32(cast(sum), cast(left), cast(right))),

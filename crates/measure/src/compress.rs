@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use fathomer_backends::Backends;
 pub use fathomer_compress::{Recipe, share};
-use fathomer_compress::{Refusal, Treatment, Treatments};
+use fathomer_compress::{Refusal, Shape, Treatment, Treatments};
 pub use fathomer_results::Aim;
 use fathomer_results::{Experiment, Mode, Record, Trial};
 use sha2::{Digest, Sha256};
@@ -75,7 +75,6 @@ impl Settings {
     fn check(&self, options: &Options) -> Result<(), PlanError> {
         check_limit(self.limit)?;
         check_time("--budget", self.budget)?;
-        let chooses = self.scan || self.search.is_some();
         let is_idle = |recipe: &Recipe| recipe.usual.is_none() && !recipe.has_rules();
         let (flag, cause) = match () {
             () if options.what.len() != 1 => ("WHAT", "name one workload or ONNX file"),
@@ -97,11 +96,15 @@ impl Settings {
                 "--max-drop",
                 "it chooses for each layer itself; name layers with --only or --skip, in place of the recipe's tables",
             ),
-            () if chooses && self.recipes.iter().any(|it| it.usual.shrinks()) => (
-                "--shape",
-                "layers lose channels together, so they cannot be tried one by one; sweep --prune 25%,50% instead",
-            ),
-            () if !chooses && self.trial.is_none() && self.recipes.iter().all(is_idle) => (
+            () if self.chooses()
+                && self.recipes.iter().any(|it| it.usual.shape == Shape::Channels) =>
+            {
+                (
+                    "--shape",
+                    "layers lose channels together, so they cannot be tried one by one; sweep --prune 25%,50% instead",
+                )
+            }
+            () if !self.chooses() && self.trial.is_none() && self.recipes.iter().all(is_idle) => (
                 "compress",
                 "nothing is asked for; give --prune, --quantise, --recipe, --scan or --max-drop",
             ),
@@ -125,13 +128,16 @@ impl Settings {
         original: &Original,
         holds: impl Fn(&Treatment) -> bool,
     ) -> Result<bool, PlanError> {
-        let mut found = (self.scan || self.search.is_some())
-            && choosing::offers(self, original).iter().any(&holds);
+        let mut found = self.chooses() && choosing::offers(self, original).iter().any(&holds);
         for recipe in &self.recipes {
             found |=
                 recipe.resolve(&original.start.model).map_err(|it| self.refusal(it))?.0.any(&holds);
         }
         Ok(found)
+    }
+
+    fn chooses(&self) -> bool {
+        self.scan || self.search.is_some()
     }
 
     fn retrains(&self) -> bool {
@@ -152,9 +158,11 @@ impl Plan {
     ) -> Result<Self, PlanError> {
         let mut distinct = Vec::<Recipe>::new();
         for recipe in std::mem::take(&mut settings.recipes) {
-            distinct.extend(
-                distinct.iter().all(|other| other.text() != recipe.text()).then_some(recipe),
-            );
+            // A recipe without a degree has no text for its manner, which the offers take from it.
+            let differs = |other: &Recipe| {
+                other.text() != recipe.text() || settings.chooses() && *other != recipe
+            };
+            distinct.extend(distinct.iter().all(differs).then_some(recipe));
         }
         settings.recipes = distinct;
         settings.check(&options)?;
@@ -167,7 +175,10 @@ impl Plan {
         }
         let gathered = own_data::gather(&mut options, settings.limit, progress)?;
         let wanted = Wanted { limit: settings.limit, ..Wanted::by(Experiment::Infer) };
+        // What was gathered is inputs by now, and the records' command still names it.
+        let gathered_from = options.data.take_if(|_| gathered.is_some());
         let mut sweep = Sweep::new(options, wanted, &[Mode::Infer], backends, progress)?;
+        sweep.options.data = sweep.options.data.or(gathered_from);
         sweep.experiment = Experiment::Compress;
         if sweep.tasks().len() != 1 {
             return Err(PlanError::option(
@@ -175,11 +186,11 @@ impl Plan {
                 "it takes one model, with one batch, seed and number of threads; vary those in a study",
             ));
         }
-        let original = Original::open(&sweep, &settings, gathered)?;
+        let original = Original::open(&sweep, &settings, gathered, progress)?;
         let needs = Needs {
             calibration: settings.may(&original, |it| it.rounds().is_some())?,
             gradients: settings.may(&original, Treatment::needs_gradients)?,
-            choice: settings.scan || settings.search.is_some(),
+            choice: settings.chooses(),
             retraining: settings.retrains(),
         };
         let parts = Parts::new(&sweep, (&original, &settings), needs, progress)?;
@@ -197,12 +208,19 @@ impl Plan {
         format!("{:.16x}", Sha256::digest(format!("{} {}", self.original.hash, self.parts.hash)))
     }
 
+    /// Of the original and its test samples: models that share it can be compared.
+    fn frontier(&self) -> String {
+        let Parts { test_hash, test, .. } = &self.parts;
+        let all = format!("{} {test_hash} {}", self.original.hash, test.count());
+        format!("{:.16x}", Sha256::digest(all))
+    }
+
     fn orders(&self) -> Result<Vec<Order>, PlanError> {
         let Self { settings, sweep, original, .. } = self;
         let task = sweep.item(0).1;
         let folder = |text: String, label: Option<String>| {
-            let all =
-                (self.identity(), text, task.seed, task.batch, &task.dims, settings.calibration());
+            let asked = (task.seed, task.batch, &task.dims, &task.set, settings.calibration());
+            let all = (self.identity(), text, asked);
             Folder::new(
                 sweep,
                 settings.out.as_deref(),
@@ -211,10 +229,9 @@ impl Plan {
             )
         };
         if let Some(search) = settings.search {
-            let text = format!(
-                "{search:?}{}",
-                String::from_iter(settings.recipes.iter().map(Recipe::text))
-            );
+            let offers = choosing::offers(settings, original);
+            let offers = Vec::from_iter(offers.iter().map(Treatment::settings));
+            let text = format!("{search:?}{offers:?}{}", settings.recipes[0].text());
             return Ok(vec![Order {
                 recipe: None,
                 folder: folder(text, None)?,
@@ -237,12 +254,16 @@ impl Plan {
             let whole = (!whole.is_empty()).then(|| {
                 format!("these layers keep all their channels, which reach an output, a layer of fixed width or one that is not pruned: {:.300}", whole.join(", "))
             });
+            let mut recipe = (*recipe).clone();
+            recipe.schedule = recipe.schedule.within(&treatments);
+            let batch = original.batches[1];
+            let is_small = original.file.is_some() && batch < original::FILE_BATCH;
+            let small = (is_small && recipe.schedule.epochs > 0.0).then(|| {
+                format!("it is retrained in batches of {batch}, as its sizes are fixed; give a larger --batch")
+            });
             let folder = folder(recipe.text(), (recipes.len() > 1).then(|| recipe.label()))?;
-            Ok(Order {
-                recipe: Some(((*recipe).clone(), treatments)),
-                folder,
-                warnings: whole.into_iter().collect(),
-            })
+            let warnings = whole.into_iter().chain(small).collect();
+            Ok(Order { recipe: Some((recipe, treatments)), folder, warnings })
         };
         recipes.iter().map(order).collect()
     }
@@ -258,7 +279,7 @@ impl Plan {
         let mut bench = Bench::new(&self.original, &self.parts, self.sweep.item(0).1);
         let mut variants = vec![Variant::of_original(&self.original)];
         let mut chosen = None;
-        if self.settings.scan || self.settings.search.is_some() {
+        if self.settings.chooses() {
             let found = choosing::choose(&mut bench, &self.settings, progress)?;
             (variants[0].about.scan, chosen) = (found.scan, found.search);
         }
@@ -281,12 +302,11 @@ impl Plan {
                 )));
             } else {
                 progress.event(Event::Note(&format!("Compressing: {label}")));
-                order.folder.save_model(&retrain::compress(
-                    &mut bench,
-                    (recipe, treatments),
-                    &order.folder,
-                    progress,
-                )?)?;
+                let model =
+                    retrain::compress(&mut bench, (recipe, treatments), &order.folder, progress)?;
+                let retrained =
+                    self.parts.trained_on.as_ref().filter(|_| recipe.schedule.epochs > 0.0);
+                order.folder.save_model(&model, retrained.or(self.original.trained_on.as_ref()))?;
             }
             let mut variant = order.folder.complete(&self.original, (recipe, treatments))?;
             (variant.about.label, variant.about.search) = (label, search);

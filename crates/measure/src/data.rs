@@ -13,11 +13,9 @@ use fathomer_data::{
 use fathomer_fetch::{Fetcher, is_store};
 use fathomer_results::{DataInfo, Experiment};
 
-use crate::checkpoint::Checkpoint;
-use crate::weights::Origin;
+use crate::weights::{Origin, TOKENIZER};
 use crate::{Options, PlanError, Progress, download};
 
-const TOKENIZER: &str = "tokenizer.json";
 /// One sample more or less changes which are held out.
 const MAY_HAVE_SEEN: &str = "the score is too high if the weights were trained on any of these samples: \
     this is not quite their data, and it has no test split; keep test samples in a folder `test`";
@@ -254,7 +252,7 @@ impl Opener<'_> {
 
     /// The hash of the test split that the checkpoint of `--weights` was scored on.
     fn tested_on(&self) -> Option<String> {
-        Checkpoint::open(self.options.weights.as_ref()?).ok()?.about.test_hash
+        Origin::of(self.options.weights.as_ref()?).ok()?.trained_on()?.test_hash
     }
 
     /// A tokenizer is fetched only once the data is known to be there.
@@ -277,15 +275,8 @@ impl Opener<'_> {
 
     /// The one that came with the weights, or else the workload's own.
     fn tokenizer(&mut self, repository: &str) -> Result<PathBuf, PlanError> {
-        let own = match self.options.weights.as_deref().map(Origin::of).transpose()? {
-            Some(Origin::File(path)) => {
-                Some(path.with_file_name(TOKENIZER)).filter(|file| file.is_file())
-            }
-            Some(Origin::Hub(file)) => {
-                download::from_hub(&file.sibling(TOKENIZER), self.progress).ok()
-            }
-            None => None,
-        };
+        let origin = self.options.weights.as_deref().map(Origin::of).transpose()?;
+        let own = origin.and_then(|origin| origin.tokenizer(self.progress));
         let usual = download::in_repository(repository).sibling(TOKENIZER);
         Ok(own.map_or_else(|| download::from_hub(&usual, self.progress), Ok)?)
     }

@@ -7,7 +7,7 @@ use fathomer_data::Metric;
 use fathomer_fetch::HubFile;
 use fathomer_model::{Model, State};
 use fathomer_results::Experiment;
-use fathomer_tensor::{DType, Tensors};
+use fathomer_tensor::{DType, Metadata, Tensors};
 use fathomer_zoo::Workload;
 
 use crate::checkpoint::{About, SLOW};
@@ -17,6 +17,30 @@ use crate::{Options, PlanError, Progress, download};
 
 /// What PyTorch's wrappers put before every name.
 const WRAPPERS: [&str; 3] = ["module.", "_orig_mod.", "model."];
+
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
+
+/// What a checkpoint, or a compressed copy of one, tells of its data.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct TrainedOn {
+    pub test_hash: Option<String>,
+    pub encoding_hash: String,
+}
+
+impl TrainedOn {
+    const KEY: &str = "fathomer_trained_on";
+
+    fn of(metadata: &Metadata) -> Option<Self> {
+        match About::of(metadata) {
+            Ok(About { test_hash, encoding_hash, .. }) => Some(Self { test_hash, encoding_hash }),
+            Err(_) => serde_json::from_str(metadata.get(Self::KEY)?).ok(),
+        }
+    }
+
+    pub fn metadata(&self) -> Metadata {
+        [(Self::KEY.to_owned(), serde_json::to_string(self).expect("it has no maps"))].into()
+    }
+}
 
 pub(crate) enum Origin {
     File(PathBuf),
@@ -32,6 +56,19 @@ impl Origin {
             None if inside.is_file() => Self::File(inside),
             None => Self::File(named.to_owned()),
         })
+    }
+
+    pub fn trained_on(&self) -> Option<TrainedOn> {
+        let Self::File(path) = self else { return None };
+        TrainedOn::of(&fathomer_tensor::load_metadata(path).ok()?)
+    }
+
+    /// The one that lies beside the weights.
+    pub fn tokenizer(&self, progress: &mut dyn Progress) -> Option<PathBuf> {
+        match self {
+            Self::File(path) => Some(path.with_file_name(TOKENIZER)).filter(|file| file.is_file()),
+            Self::Hub(file) => download::from_hub(&file.sibling(TOKENIZER), progress).ok(),
+        }
     }
 }
 
@@ -62,13 +99,7 @@ impl Given {
             }
             (None, _) => return Ok(None),
         };
-        if fathomer_tensor::load_metadata(&path)?.contains_key(fathomer_compress::KEY) {
-            let (compressed, bytes) = read_compressed(&path, model)?;
-            let (tensors, warnings) = (compressed.runnable()?.1, Vec::new());
-            let (hash, compressed) = (crate::case::hash([&tensors]), Some((compressed, bytes)));
-            return Ok(Some(Self { tensors, hash, warnings, lacks_head: false, compressed }));
-        }
-        let (tensors, metadata) = fathomer_tensor::load_with_metadata(&path)?;
+        let metadata = fathomer_tensor::load_metadata(&path)?;
         let adapt = workload.pretrained.map_or(std::convert::identity as fn(_) -> _, |it| it.adapt);
         let head = workload.pretrained.and_then(|it| it.head).filter(|_| wanted.spares_head);
         let misfit = |cause| PlanError::Weights {
@@ -78,7 +109,7 @@ impl Given {
         };
 
         // An autoencoder has no use for classes.
-        let trained_on = About::of(&metadata).ok().filter(|_| workload.goal.metric != Metric::Elbo);
+        let trained_on = TrainedOn::of(&metadata).filter(|_| workload.goal.metric != Metric::Elbo);
         let is_foreign = trained_on
             .zip(data.main.as_ref())
             .is_some_and(|(old, new)| old.encoding_hash != new.dataset.encoding_hash());
@@ -88,7 +119,15 @@ impl Given {
                 "{cause}; give the training split that they had, with the new samples as the test split"
             )));
         }
-        let mut given = Self::fit(adapt(unwrapped(tensors)), model, head).map_err(misfit)?;
+        let mut given = if metadata.contains_key(fathomer_compress::KEY) {
+            let (compressed, bytes) = read_compressed(&path, model)?;
+            let (tensors, warnings) = (compressed.runnable()?.1, Vec::new());
+            let (hash, compressed) = (crate::case::hash([&tensors]), Some((compressed, bytes)));
+            Self { tensors, hash, warnings, lacks_head: false, compressed }
+        } else {
+            Self::fit(adapt(unwrapped(fathomer_tensor::load(&path)?)), model, head)
+                .map_err(misfit)?
+        };
         if is_foreign {
             given.lacks_head |= wanted.experiment == Experiment::Infer;
             given.warnings.push(format!("the weights may not suit the data: {cause}"));

@@ -33,7 +33,7 @@ pub struct Cheap {
 
 pub enum Rows {
     Matrix(Strides),
-    Patches(Conv),
+    Patches(Box<Conv>),
 }
 
 /// A product whose left operand is mostly zeros.
@@ -106,7 +106,7 @@ impl Planner<'_> {
             });
             reads.insert(0, self.by_image(&left));
             let (grid, slices) = self.grid_of(&conv);
-            (Rows::Patches(conv), grid, slices)
+            (Rows::Patches(conv.into()), grid, slices)
         } else {
             let left = if window.is_some() { pixels(&left) } else { left };
             let (scratch, tile_rows, grain) = match packed {

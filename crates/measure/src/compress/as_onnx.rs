@@ -7,7 +7,8 @@ use fathomer_onnx::{Initializer, OnnxFile, Repacking, Storage, Stored, Variant};
 use super::original::Original;
 
 pub(super) const FIXED_SIZES: &str = "its ONNX file is written anew, with the batch and the other sizes fixed at those that were measured: \
-    channels were removed, a batch normalisation was merged, or a weight is not one of the file's initializers";
+    channels were removed, a batch normalisation was merged, or a weight is not one of the file's initializers. \
+    So some of its change in speed may come from that, and not from compression";
 
 /// The error completes "there is no ONNX file, as …".
 pub(super) fn compressed(original: &Original, model: &Compressed) -> Result<Vec<u8>, String> {

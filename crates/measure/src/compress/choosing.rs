@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use fathomer_compress::search::{self, Effect};
 use fathomer_compress::{Compressed, Format, Ranges, Recipe, Shape, Target, Treatment, Treatments};
+use fathomer_data::Metric;
 use fathomer_engine::Purpose;
 use fathomer_model::INFER;
 use fathomer_results::{Aim, COSINE, Search, Sensitivity, Tried};
@@ -33,15 +34,21 @@ pub(super) struct Chosen {
 
 /// What each layer is tried with: the treatments that were given, or else those that suit the aim.
 pub(super) fn offers(settings: &Settings, original: &Original) -> Vec<Treatment> {
-    let given = Vec::from_iter(
-        settings.recipes.iter().map(|recipe| recipe.usual).filter(|it| !it.is_none()),
-    );
-    let usual = settings.recipes.first().map_or(Treatment::NONE, |recipe| recipe.usual);
+    let manners = settings.recipes.iter().map(|recipe| recipe.usual);
+    let mut all = Vec::from_iter(manners.clone().filter(|it| !it.is_none()));
+    if all.is_empty() {
+        for offer in manners.flat_map(|usual| usual_offers(usual, settings, original)) {
+            all.extend(all.iter().all(|it| it.settings() != offer.settings()).then_some(offer));
+        }
+    }
+    all.into_iter().map(|it| Treatment { is_even: it.prune > 0.0, ..it }).collect()
+}
+
+fn usual_offers(usual: Treatment, settings: &Settings, original: &Original) -> Vec<Treatment> {
     let weights = |prune, format| Treatment { prune, format, activations: None, ..usual };
     let blocks = |prune| Treatment { prune, shape: Shape::Blocks([16, 1]), ..usual };
     let (int8, int4) = (Treatment { format: Format::Uniform(8), ..usual }, Format::Uniform(4));
-    let all = match settings.search.map(|search| search.1) {
-        _ if !given.is_empty() => given,
+    match settings.search.map(|search| search.1) {
         None => {
             vec![int8, weights(0.0, int4), weights(0.5, Format::F32), weights(0.9, Format::F32)]
         }
@@ -57,8 +64,7 @@ pub(super) fn offers(settings: &Settings, original: &Original) -> Vec<Treatment>
                 .chain(narrow.map(|(prune, bits)| weights(prune, Format::Uniform(bits))))
                 .collect()
         }
-    };
-    all.into_iter().map(|it| Treatment { is_even: it.prune > 0.0, ..it }).collect()
+    }
 }
 
 /// Scores compressed copies against the original, on some samples.
@@ -97,6 +103,18 @@ impl<'a> Examiner<'a> {
             Some(_) => Ok(Self { scoring, kept, original }),
             None => Err(RunError::Compression("the original's outputs are not finite floats, so there is no quality to keep; check the data".to_owned())),
         }
+    }
+
+    fn has_nothing_to_lose(&self, max_drop: f64) -> bool {
+        let (top1, classes) = (self.original.get(Metric::Top1.name()), self.widest());
+        let is_judged = self.scoring.metric == Some(Metric::Top1);
+        is_judged && top1.is_some_and(|top1| top1 - max_drop <= 1.0 / classes.max(2) as f64)
+    }
+
+    /// The most that an output of the original has along its last axis.
+    fn widest(&self) -> usize {
+        let outputs = self.kept.iter().take(1).flat_map(Tensors::values);
+        outputs.filter_map(|output| output.shape().last().copied()).max().unwrap_or(0)
     }
 
     /// Also gives the quality that is lost.
@@ -198,7 +216,7 @@ impl Chooser<'_, '_> {
                 layer: target.name.clone(),
                 treatment: Treatment { is_even: false, ..self.offers[offer] }.to_string(),
                 bytes: self.bench.original.bytes_of(&made, &target.weight),
-                samples: samples.count() as u64,
+                samples: examiner.scoring.covered(&examiner.kept),
                 cosine: scores.get(COSINE).copied(),
                 drop,
             });
@@ -281,6 +299,10 @@ impl Chooser<'_, '_> {
             search::moves(&Vec::from_iter(effects.chunks(self.offers.len()).map(<[_]>::to_vec)));
         let (original, parts) = (self.bench.original, self.bench.parts);
         let (examiner, mut tried) = (Examiner::new(self.bench, &parts.validation)?, Vec::new());
+        if examiner.has_nothing_to_lose(max_drop) {
+            let cause = "the original is within --max-drop of guessing, so any model would pass; check the labels and the weights";
+            return Err(RunError::Compression(cause.to_owned()));
+        }
         let count = search::furthest(moves.len(), |count| {
             let made = self.make(&search::after(&moves[..count], self.layers.len()))?;
             let (drop, bytes) =
@@ -308,7 +330,7 @@ impl Chooser<'_, '_> {
                 aim,
                 max_drop,
                 original_bytes: original.bytes,
-                samples: parts.validation.count() as u64,
+                samples: examiner.scoring.covered(&examiner.kept),
                 tried,
             },
         ))

@@ -10,7 +10,8 @@ use fathomer_tensor::{Metadata, Tensors};
 use super::as_onnx::{self, FIXED_SIZES};
 use super::original::Original;
 use crate::sweep::prove_writable;
-use crate::{PlanError, RunError, Sweep};
+use crate::weights::{TOKENIZER, TrainedOn};
+use crate::{CaseError, PlanError, RunError, Sweep};
 
 const USUAL_PARENT: &str = "compressed";
 const WEIGHTS: &str = "model.safetensors";
@@ -172,8 +173,13 @@ impl Folder {
         Ok(SavedFile { path: path.to_string_lossy().into_owned(), bytes: bytes.len() as u64 })
     }
 
-    pub fn save_model(&self, model: &Compressed) -> Result<(), RunError> {
-        self.write(WEIGHTS, &model.to_bytes(&self.identity))?;
+    pub fn save_model(
+        &self,
+        model: &Compressed,
+        trained_on: Option<&TrainedOn>,
+    ) -> Result<(), RunError> {
+        let besides = trained_on.map(TrainedOn::metadata).unwrap_or_default();
+        self.write(WEIGHTS, &model.to_bytes(&self.identity, besides))?;
         // It may never have been written, and one that stays does no harm.
         _ = std::fs::remove_file(self.path.join(CHECKPOINT));
         Ok(())
@@ -204,6 +210,11 @@ impl Folder {
                 )));
             }
         };
+        let edited = self.set_recipe_aside(&recipe.text())?;
+        let is_lacking = |_: &&PathBuf| !self.path.join(TOKENIZER).exists();
+        if let Some(tokenizer) = original.tokenizer.as_ref().filter(is_lacking) {
+            self.write(TOKENIZER, &std::fs::read(tokenizer).map_err(CaseError::files)?)?;
+        }
         let files =
             [weights.clone(), onnx.clone(), Some(self.write(RECIPE, recipe.text().as_bytes())?)];
         let about = Compression {
@@ -211,7 +222,22 @@ impl Folder {
             files: files.into_iter().flatten().collect(),
             ..described(original, &model, treatments)
         };
-        Ok(Variant { about, weights, onnx, warnings: warning.into_iter().collect() })
+        Ok(Variant { about, weights, onnx, warnings: warning.into_iter().chain(edited).collect() })
+    }
+
+    /// Keeps one with another text, which its user may have edited, and says where.
+    fn set_recipe_aside(&self, text: &str) -> Result<Option<String>, RunError> {
+        let Some(old) =
+            std::fs::read(self.path.join(RECIPE)).ok().filter(|old| old != text.as_bytes())
+        else {
+            return Ok(None);
+        };
+        let mut names = (1..).map(|number| format!("recipe-{number}.toml"));
+        let name = names.find(|name| !self.path.join(name).exists()).expect("numbers do not end");
+        Ok(Some(format!(
+            "its {RECIPE} had another text, which is now {}",
+            self.write(&name, &old)?.path
+        )))
     }
 
     fn about(&self) -> Option<About> {

@@ -213,9 +213,12 @@ impl Finals<'_> {
             record.lineup = Some(fathomer_results::Lineup { id: id.clone(), position });
             record.data = Some(given.describe_data(&case.data_hash));
             record.data.iter_mut().for_each(|data| data.notes.extend(parts.notes.clone()));
+            if let Some((data, gathered)) = record.data.as_mut().zip(original.gathered.as_ref()) {
+                data.name.clone_from(&gathered.name);
+            }
             record.warnings.extend(variant.warnings.clone());
             record.compression = Some(Compression {
-                original: self.plan.identity(),
+                original: self.plan.frontier(),
                 bytes: *bytes,
                 original_bytes: entrants[0].1,
                 goal: scoring.goal(),
@@ -239,9 +242,9 @@ impl Finals<'_> {
                 };
                 let record = &mut lineup.records[0];
                 match scores {
-                    Ok(scores) => {
-                        record.compression.iter_mut().for_each(|it| it.scores.clone_from(&scores))
-                    }
+                    Ok(scores) => record.compression.iter_mut().for_each(|it| {
+                        (it.scores, it.samples) = (scores.clone(), scoring.covered(&kept));
+                    }),
                     Err(Halt::Sweep(error)) => return Err(error),
                     Err(Halt::Contender(fault)) => {
                         blame(record, fault);

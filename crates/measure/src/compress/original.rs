@@ -1,21 +1,23 @@
 //! The model that is to be compressed: a workload with its weights, or an ONNX file.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use fathomer_backends::Scratch;
 use fathomer_compress::{Compressed, Treatment, targets};
-use fathomer_model::{Layer, Model, Role};
+use fathomer_model::{INFER, Layer, Model, Role};
 use fathomer_onnx::{Initializer, OnnxFile};
 use fathomer_results::{Mode, Task};
 
 use super::Settings;
+use super::own_data::Gathered;
 use crate::benchmark::Benchmark;
 use crate::own::{OwnModel, Prepared};
-use crate::{PlanError, Sweep};
+use crate::weights::{Origin, TrainedOn};
+use crate::{PlanError, Progress, Sweep};
 
 /// Of the work on a file whose batch is open.
-const FILE_BATCH: usize = 16;
+pub(super) const FILE_BATCH: usize = 16;
 const MOST_SCORING_BATCH: usize = 32;
 
 pub(super) struct Original {
@@ -30,8 +32,10 @@ pub(super) struct Original {
     /// A workload's.
     pub goal: Option<fathomer_zoo::Goal>,
     pub file: Option<File>,
-    /// Holds the samples that were gathered for a file.
-    pub gathered: Option<Scratch>,
+    pub gathered: Option<Gathered>,
+    /// What came with a workload's weights, and so goes with their copies.
+    pub trained_on: Option<TrainedOn>,
+    pub tokenizer: Option<PathBuf>,
 }
 
 /// A user's ONNX file.
@@ -45,7 +49,8 @@ impl Original {
     pub fn open(
         sweep: &Sweep,
         settings: &Settings,
-        gathered: Option<Scratch>,
+        gathered: Option<Gathered>,
+        progress: &mut dyn Progress,
     ) -> Result<Self, PlanError> {
         let (benchmark, task) = sweep.item(0);
         let subject = match benchmark {
@@ -61,23 +66,33 @@ impl Original {
                 "`products` is for training; leave it out, and give --quantise",
             ));
         }
-        let (start, bytes) =
-            match subject.weights.as_ref().and_then(|given| given.compressed.clone()) {
-                Some((given, _)) if !given.codings.is_empty() => {
-                    return Err(PlanError::option(
-                        "--weights",
-                        "they are quantised already; give those that they were made from",
-                    ));
-                }
-                Some(both) => both,
-                None => {
-                    let start = Compressed::new(base.clone(), subject.first_weights(task.seed)?);
-                    let bytes = start.to_bytes("").len() as u64;
-                    (start, bytes)
-                }
-            };
+        let (start, bytes) = match subject
+            .weights
+            .as_ref()
+            .and_then(|given| given.compressed.clone())
+        {
+            Some((given, _)) if !given.codings.is_empty() => {
+                return Err(PlanError::option(
+                    "--weights",
+                    "they are quantised already; give those that they were made from",
+                ));
+            }
+            Some(both) => both,
+            None => {
+                let start = Compressed::new(base.clone(), subject.first_weights(task.seed)?);
+                // Zeros that it came with would be packed.
+                let spared =
+                    start.weights.iter().map(|(name, it)| it.bytes().len() - start.bytes_of(name));
+                let bytes = start.to_bytes("", Default::default()).len() + spared.sum::<usize>();
+                (start, bytes as u64)
+            }
+        };
         let (hash, batch) = (crate::case::hash([&start.weights]), subject.recipe.workload.batch);
+        let origin = sweep.options.weights.as_deref().map(Origin::of).transpose()?;
+        let reads_text = subject.data.source().clone().tokens_mut().is_some();
         Ok(Self {
+            trained_on: origin.as_ref().and_then(Origin::trained_on),
+            tokenizer: origin.filter(|_| reads_text).and_then(|it| it.tokenizer(progress)),
             start,
             base,
             hash,
@@ -87,6 +102,15 @@ impl Original {
             file: None,
             gathered: None,
         })
+    }
+
+    /// Whether the classes of a folder of images may be those that the model tells apart.
+    pub fn suits_the_folder(&self) -> bool {
+        let outputs = self.base.entry(INFER).into_iter().flat_map(|entry| &entry.outputs);
+        let mut shapes =
+            outputs.filter_map(|it| self.base.type_of(it.1).bind(&Default::default()).ok());
+        let classes = self.gathered.as_ref().and_then(|gathered| gathered.classes);
+        classes.is_none_or(|classes| shapes.any(|shape| shape.get(1) == Some(&classes)))
     }
 
     fn of_file(own: &OwnModel, task: &Task, settings: &Settings) -> Result<Self, PlanError> {
@@ -114,6 +138,8 @@ impl Original {
                 file: Some(File { onnx, in_place }),
                 goal: None,
                 gathered: None,
+                trained_on: None,
+                tokenizer: None,
             })
         };
         let mut first = open(task)?;

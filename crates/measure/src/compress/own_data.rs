@@ -9,19 +9,27 @@ use fathomer_onnx::{LABELS, OnnxFile};
 use fathomer_tensor::{DType, Tensor, Tensors};
 
 use crate::own::{OwnModel, open_onnx};
+use crate::weights::TOKENIZER;
 use crate::{Event, Options, PlanError, Progress, download};
 
-const TOKENIZER: &str = "tokenizer.json";
 const USUAL_SAMPLES: usize = 1000;
 /// All are held in memory, more than once.
 const MAX_BYTES: usize = 2 << 30;
 
-/// Does nothing for a workload, or if there are inputs. Gives the folder that `options.inputs` then lie in.
+pub(super) struct Gathered {
+    /// What `Options::inputs` lie in.
+    _folder: Scratch,
+    pub name: String,
+    /// Of a folder of images.
+    pub classes: Option<usize>,
+}
+
+/// Does nothing for a workload, or if there are inputs.
 pub(super) fn gather(
     options: &mut Options,
     limit: Option<usize>,
     progress: &mut dyn Progress,
-) -> Result<Option<Scratch>, PlanError> {
+) -> Result<Option<Gathered>, PlanError> {
     let name = &options.what[0];
     let is_file = OwnModel::is_meant(name) && !name.contains(".py:");
     let Some(data) = options.data.as_ref().filter(|_| is_file && options.inputs.is_empty()) else {
@@ -33,7 +41,7 @@ pub(super) fn gather(
     let declared = Vec::from_iter(
         file.inputs().iter().map(|input| (&*input.name, input.dtype, &shapes[&input.name][..])),
     );
-    let tensors = match declared[..] {
+    let (tensors, classes) = match declared[..] {
         [(input, DType::F32, &[_, 3, side, across])] if side == across => {
             images(data, input, side, count, progress)?
         }
@@ -41,7 +49,7 @@ pub(super) fn gather(
             let mut tensors =
                 fathomer_data::sentences(data, &tokenizer(name, &file, progress)?, length, count)?;
             tensors.retain(|name, _| shapes.contains_key(name));
-            tensors
+            (tensors, None)
         }
         _ => {
             let cause = format!(
@@ -56,11 +64,11 @@ pub(super) fn gather(
         ))
     };
     let folder = Scratch::new().map_err(unwritable)?;
-    let path =
-        folder.path().join(data.file_name().unwrap_or_default()).with_extension("safetensors");
+    let name = data.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let path = folder.path().join(format!("{name}.safetensors"));
     fathomer_tensor::save(&path, &tensors)?;
     options.inputs = vec![path];
-    Ok(Some(folder))
+    Ok(Some(Gathered { _folder: folder, name, classes }))
 }
 
 fn images(
@@ -69,7 +77,7 @@ fn images(
     side: usize,
     count: usize,
     progress: &mut dyn Progress,
-) -> Result<Tensors, PlanError> {
+) -> Result<(Tensors, Option<usize>), PlanError> {
     let source = Images { side, resize: side * 8 / 7, ..fathomer_zoo::IMAGENET };
     let dataset = Dataset::open(&Source::Images(source), data, Split::Scored)?;
     let dataset = dataset.limited(count.min(MAX_BYTES / (3 * side * side * size_of::<f32>())));
@@ -81,12 +89,8 @@ fn images(
     )));
     let is_labelled = |labels: &Tensor| labels.shape().len() == 1 && dataset.facts().classes > 1;
     let labels = batch.remove(LABELS).filter(is_labelled).map(|labels| (LABELS.to_owned(), labels));
-    Ok(batch
-        .remove("images")
-        .map(|images| (input.to_owned(), images))
-        .into_iter()
-        .chain(labels)
-        .collect())
+    let images = batch.remove("images").map(|images| (input.to_owned(), images));
+    Ok((images.into_iter().chain(labels).collect(), Some(dataset.facts().classes)))
 }
 
 /// Beside the file, or in the folder above it, as repositories have it.

@@ -8,7 +8,7 @@ use fathomer_onnx::LABELS;
 use fathomer_results::{Experiment, Task};
 use fathomer_tensor::Tensors;
 use rand::SeedableRng;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
 use super::Settings;
@@ -17,6 +17,7 @@ use crate::benchmark::Benchmark;
 use crate::data::{Data, Wanted};
 use crate::goal::usual_goal;
 use crate::own::{Inputs, OwnModel};
+use crate::weights::TrainedOn;
 use crate::{PlanError, Progress, Subject, Sweep};
 
 const MOST_VALIDATION: usize = 2000;
@@ -54,7 +55,11 @@ pub(super) struct Parts {
     /// Without one, quality is agreement with the original.
     pub metric: Option<Metric>,
     pub notes: Vec<String>,
+    /// Of all the parts, and of what the test samples are drawn from.
     pub hash: String,
+    pub test_hash: String,
+    /// What retraining makes true of a workload's weights.
+    pub trained_on: Option<TrainedOn>,
 }
 
 impl Samples {
@@ -75,15 +80,13 @@ impl Samples {
         }
     }
 
-    /// One of each so many, and the others.
+    /// One in so many, and the others. They are drawn, as labels often take turns, but always the same.
     fn split(&self, every: usize) -> [Self; 2] {
+        let mut picks = Vec::from_iter((1..=self.count()).map(|at| at % every == 0));
+        picks.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
         [true, false].map(|is_picked| {
-            let items = self
-                .items
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| (at % every == every - 1) == is_picked);
-            Self { items: items.map(|it| it.1.clone()).collect(), pool: self.pool.clone() }
+            let items = self.items.iter().zip(&picks).filter(|it| *it.1 == is_picked);
+            Self { items: items.map(|it| it.0.clone()).collect(), pool: self.pool.clone() }
         })
     }
 
@@ -169,11 +172,11 @@ impl Parts {
         let ([test, rest], note) = match () {
             () if needs.retraining => (
                 all.split(5),
-                "The data has no test split, so every fifth sample is held out as one.",
+                "The data has no test split, so a fifth of the samples are held out as one.",
             ),
             () if needs.choice => (
                 all.split(2),
-                "The data has no training split, so every other sample calibrates and validates, and the rest are the test.",
+                "The data has no training split, so half the samples calibrate and validate, and the rest are the test.",
             ),
             () => ([all.clone(), all], SHARED),
         };
@@ -188,7 +191,9 @@ impl Parts {
             test,
             metric,
             notes,
+            test_hash: hash.clone(),
             hash,
+            trained_on: None,
         }
     }
 
@@ -224,8 +229,10 @@ impl Parts {
             let wanted = Wanted { limit, ..Wanted::by(Experiment::Train) };
             match Data::open(source.clone(), &sweep.options, wanted, progress) {
                 Ok(Data { main: Some(train), test: Some(test), .. }) => {
+                    let encoding_hash = train.dataset.encoding_hash();
                     let (rest, hash) =
                         (Samples::of(train.dataset), format!("{} {}", test.hash, train.hash));
+                    let test_hash = test.hash;
                     let (calibration, validation, test) =
                         (rest.clone(), rest.clone(), Samples::of(test.dataset));
                     parts = Self {
@@ -236,11 +243,17 @@ impl Parts {
                         metric,
                         notes: Vec::new(),
                         hash,
+                        trained_on: Some(TrainedOn {
+                            test_hash: Some(test_hash.clone()),
+                            encoding_hash,
+                        }),
+                        test_hash,
                     };
                 }
-                Err(error) if needs.retraining => return Err(error),
                 // The data may be a test split alone.
-                _ => {}
+                Err(PlanError::Data(error)) if error.is_absent() && !needs.retraining => {}
+                Err(PlanError::Unfetched { .. }) if !needs.retraining => {}
+                other => _ = other?,
             }
         }
         let untrained = "The weights are drawn from the seed, so only size and speed mean anything; give --weights.";
@@ -270,8 +283,21 @@ impl Parts {
         let all = Samples { pool: Pool::Inputs(own.inputs.clone(), Arc::new(made_up)), items }
             .at_most(limit.unwrap_or(usize::MAX));
         let hash = own.inputs.describe().dataset_hash.unwrap_or_default();
-        let mut parts =
-            Self::divided(all, needs, own.inputs.labels.as_ref().map(|_| Metric::Top1), hash);
+        let is_foreign = own.inputs.labels.is_some() && !original.suits_the_folder();
+        let foreign = "has not as many classes as the model tells apart";
+        if is_foreign && (needs.retraining || needs.gradients) {
+            let cause = format!(
+                "it {foreign}; give labels with --inputs, or prune by magnitude without retraining"
+            );
+            return Err(PlanError::option("--data", cause));
+        }
+        let metric = (own.inputs.labels.is_some() && !is_foreign).then_some(Metric::Top1);
+        let mut parts = Self::divided(all, needs, metric, hash);
+        parts.notes.extend(
+            is_foreign.then(|| {
+                format!("The folder {foreign}, so quality is agreement with the original.")
+            }),
+        );
         let caveat = "The inputs are made up, so the agreement says little of real use; give --inputs or --data.";
         parts.notes.extend(own.inputs.rows.is_none().then(|| caveat.to_owned()));
         Ok(parts)

@@ -42,6 +42,12 @@ impl Scoring<'_> {
         self.metric.is_none_or(|metric| *range(metric).0.end() == 1.0)
     }
 
+    /// How many samples its quality is of, given the original's outputs that were kept.
+    pub fn covered(&self, kept: &[Tensors]) -> u64 {
+        let most = if self.metric.is_some() { usize::MAX } else { kept.len() * self.batch };
+        self.samples.count().min(most) as u64
+    }
+
     pub fn score(
         &self,
         model: &mut impl Callable,
@@ -104,13 +110,14 @@ impl Scoring<'_> {
     }
 }
 
-/// For each real row, the cosine of the output that agrees least. Padding, by a mask of the inputs, is left out.
+/// For each real row, the cosine of the output that agrees least. Padding, by `attention_mask`, is left out.
 fn agreement(batch: &PaddedBatch, size: usize, [expected, given]: [&Tensors; 2]) -> Vec<f64> {
-    let mask = batch
-        .tensors
-        .iter()
-        .find(|(name, it)| name.ends_with("mask") && it.shape().len() == 2)
-        .map(|it| it.1);
+    // Other masks may mark the padding rather than the tokens.
+    let has_tokens = |mask: &&Tensor| match *mask.shape() {
+        [_, length] if length > 0 => mask.to_f64().chunks(length).all(|row| row.contains(&1.0)),
+        _ => false,
+    };
+    let mask = batch.tensors.get("attention_mask").filter(has_tokens);
     let of_output = |expected: &Tensor, given: &Tensor| {
         let (a, b) =
             (expected.as_f32()?, given.as_f32().filter(|_| given.shape() == expected.shape())?);
@@ -133,8 +140,11 @@ fn agreement(batch: &PaddedBatch, size: usize, [expected, given]: [&Tensors; 2])
                 *sum = [sum[0] + a * b, sum[1] + a * a, sum[2] + b * b];
             }
         }
+        // The cosine of two single numbers would tell only their signs.
+        let is_single = a.len() == rows;
         let cosine = |&[both, a, b]: &[f64; 3]| {
-            Some(both / (a * b).sqrt()).filter(|it| it.is_finite()).unwrap_or(f64::from(a == b))
+            let size = if is_single { a.midpoint(b) } else { (a * b).sqrt() };
+            Some(both / size).filter(|it| it.is_finite()).unwrap_or(f64::from(a == b))
         };
         Some(Vec::from_iter(sums.iter().map(cosine).cycle().take(batch.rows.len())))
     };
@@ -159,8 +169,8 @@ mod tests {
         };
         let (expected, given) = (
             outputs([1.0, 5.0, 3.0, 4.0, 1.0, 1.0], [1.0; 3]),
-            outputs([2.0, -9.0, 4.0, 3.0, 0.0, 0.0], [7.0; 3]),
+            outputs([2.0, -9.0, 4.0, 3.0, 0.0, 0.0], [0.5, 1.0, 1.0]),
         );
-        assert_eq!(agreement(&batch, 3, [&expected, &given]), [1.0, 24.0 / 25.0]);
+        assert_eq!(agreement(&batch, 3, [&expected, &given]), [0.8, 24.0 / 25.0]);
     }
 }
