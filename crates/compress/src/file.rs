@@ -9,6 +9,7 @@ use fathomer_tensor::{Metadata, Tensor, Tensors};
 use half::f16;
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::prune::floats;
 use crate::{Coding, Compressed, Rounding};
@@ -26,6 +27,9 @@ struct About {
     packed: BTreeMap<String, Packed>,
     folded: BTreeSet<String>,
     roundings: BTreeMap<String, Rounding>,
+    /// What the caller knows of its training data.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    trained_on: Value,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,9 +44,7 @@ type Part = (&'static str, Dtype, Vec<u8>);
 
 impl About {
     fn parse(text: &str) -> Result<Self, String> {
-        let format = serde_json::from_str::<serde_json::Value>(text)
-            .ok()
-            .and_then(|it| it["format"].as_u64());
+        let format = serde_json::from_str::<Value>(text).ok().and_then(|it| it["format"].as_u64());
         match format.filter(|&format| format > FORMAT.into()) {
             Some(format) => {
                 Err(format!("it is compressed in format {format}; upgrade Fathomer to read it"))
@@ -60,6 +62,10 @@ fn damaged(what: String) -> String {
 /// What was given when the file with this metadata was written.
 pub fn identity(metadata: &Metadata) -> Option<String> {
     About::parse(metadata.get(KEY)?).ok().map(|about| about.identity)
+}
+
+pub fn trained_on(metadata: &Metadata) -> Option<Value> {
+    About::parse(metadata.get(KEY)?).ok().map(|about| about.trained_on)
 }
 
 impl Coding {
@@ -128,8 +134,7 @@ impl Compressed {
             .sum()
     }
 
-    /// `besides` joins its metadata.
-    pub fn to_bytes(&self, identity: &str, besides: Metadata) -> Vec<u8> {
+    pub fn to_bytes(&self, identity: &str, trained_on: Value) -> Vec<u8> {
         let (mut all, mut packed) = (Vec::new(), BTreeMap::new());
         for (name, weight) in &self.weights {
             let coding = self.codings.get(name);
@@ -152,10 +157,16 @@ impl Compressed {
             }
         }
         let (folded, roundings) = (self.folded.clone(), self.roundings.clone());
-        let about =
-            About { format: FORMAT, identity: identity.to_owned(), packed, folded, roundings };
+        let about = About {
+            format: FORMAT,
+            identity: identity.to_owned(),
+            packed,
+            folded,
+            roundings,
+            trained_on,
+        };
         let about = serde_json::to_string(&about).expect("its maps have string keys");
-        let metadata = HashMap::from_iter(besides.into_iter().chain([(KEY.to_owned(), about)]));
+        let metadata = HashMap::from([(KEY.to_owned(), about)]);
         let views = all.iter().map(|(name, dtype, shape, bytes)| {
             (name, TensorView::new(*dtype, shape.clone(), bytes).expect("the bytes fill the shape"))
         });

@@ -22,7 +22,7 @@ mod treatment;
 pub use activations::{Grid, Ranges, Rounding};
 pub use cheap_training::CheapTraining;
 pub use compressed::{Compressed, Probe};
-pub use file::{KEY, identity};
+pub use file::{KEY, identity, trained_on};
 pub use layers::{Target, targets};
 pub use quantise::Coding;
 pub use recipe::{Recipe, Refusal, Treatments};

@@ -280,7 +280,10 @@ fn format_1_computes_what_it_did() {
     let read =
         Compressed::from_bytes(include_bytes!("format-1.safetensors"), &network().model).unwrap();
     let first = &outputs(read.runnable().unwrap())[..5];
-    assert!(distance(first, &[0.0; 5]) < 0.02, "{first:?}");
+    assert!(
+        distance(first, &[0.015711, -0.121525, 0.109883, -0.090367, -0.148517]) < 0.02,
+        "{first:?}"
+    );
 }
 
 #[test]
@@ -370,32 +373,4 @@ fn no_choice_gains_more_than_the_moves_for_as_little_harm() {
         }
         assert_eq!(furthest(moves.len(), |count| Ok::<_, ()>(count <= 2)), Ok(moves.len().min(2)));
     }
-}
-
-#[test]
-fn write_fixture() {
-    let (original, mut recipe) = (network(), Recipe::default());
-    for (pattern, settings) in [
-        ("stem", "quantise=int8"),
-        ("inner", "prune=0.5 shape=channels"),
-        ("outer", "quantise=f16"),
-        ("hidden", "prune=0.95 quantise=kmeans3"),
-        ("last", "prune=0.5"),
-        ("side", "quantise=int3 activations=none"),
-    ] {
-        settings
-            .split(' ')
-            .filter_map(|pair| pair.split_once('='))
-            .for_each(|(key, value)| recipe.set_for(pattern, key, value).unwrap());
-    }
-    let made = original
-        .clone()
-        .at_once(&recipe.resolve(&original.model).unwrap().0, None, &mut OnEngine)
-        .unwrap();
-    std::fs::write(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1.safetensors"),
-        made.to_bytes("fixture", Default::default()),
-    )
-    .unwrap();
-    eprintln!("{:?}", &outputs(made.runnable().unwrap())[..5]);
 }

@@ -232,11 +232,12 @@ impl Plan {
             let offers = choosing::offers(settings, original);
             let offers = Vec::from_iter(offers.iter().map(Treatment::settings));
             let text = format!("{search:?}{offers:?}{}", settings.recipes[0].text());
-            return Ok(vec![Order {
-                recipe: None,
-                folder: folder(text, None)?,
-                warnings: Vec::new(),
-            }]);
+            let count = self.parts.validation.count();
+            let few = (self.parts.metric.is_some() && search.0 * (count as f64) < 1.0).then(|| {
+                format!("a validation set of {count} is too small to show a loss of --max-drop; give more data")
+            });
+            let warnings = few.into_iter().collect();
+            return Ok(vec![Order { recipe: None, folder: folder(text, None)?, warnings }]);
         }
         let is_made = |recipe: &&Recipe| {
             !recipe.usual.is_none() || recipe.has_rules() || settings.trial.is_some()

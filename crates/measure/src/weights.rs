@@ -28,17 +28,11 @@ pub(crate) struct TrainedOn {
 }
 
 impl TrainedOn {
-    const KEY: &str = "fathomer_trained_on";
-
     fn of(metadata: &Metadata) -> Option<Self> {
         match About::of(metadata) {
             Ok(About { test_hash, encoding_hash, .. }) => Some(Self { test_hash, encoding_hash }),
-            Err(_) => serde_json::from_str(metadata.get(Self::KEY)?).ok(),
+            Err(_) => serde_json::from_value(fathomer_compress::trained_on(metadata)?).ok(),
         }
-    }
-
-    pub fn metadata(&self) -> Metadata {
-        [(Self::KEY.to_owned(), serde_json::to_string(self).expect("it has no maps"))].into()
     }
 }
 

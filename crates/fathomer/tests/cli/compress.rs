@@ -46,15 +46,15 @@ fn the_saved_files_are_what_is_measured() {
         sandbox.path("small/model.safetensors").metadata().unwrap().len()
     );
     assert!(made["size_bytes"].as_u64().unwrap() * 8 < original["size_bytes"].as_u64().unwrap());
-    assert!(
-        made["step_ms"].is_number()
-            && made["checked_against"] == "native:passes=off"
-            && original["quality"] == 1.0
-    );
+    assert!(made["step_ms"].is_number() && made["checked_against"] == "native:passes=off");
+    let before_any = records(&sandbox, &format!("infer {MODEL} --weights {WEIGHTS} --json"));
+    assert_eq!(original["quality"], before_any[0]["quality"]);
     assert_eq!(std::fs::read(sandbox.path(WEIGHTS)).unwrap(), before);
 
     let scored =
         &records(&sandbox, &format!("infer {MODEL} --weights small/model.safetensors --json"))[0];
+    // It knows which samples the original was trained on.
+    assert_eq!(scored["data"]["samples"], 2);
     assert_eq!(
         (&scored["quality"], &scored["model"]["weights_hash"]),
         (&made["quality"], &made["model"]["weights_hash"])
@@ -70,13 +70,13 @@ fn the_saved_files_are_what_is_measured() {
             .stderr
             .contains("Taking")
     );
-    assert!(
-        sandbox
-            .run(&command("--prune 10% --out small"))
-            .exiting(2)
-            .stderr
-            .contains("already there")
-    );
+    for other in ["--prune 10%", "--recipe recipe.toml --set learning_rate=0.5"] {
+        let refused = sandbox.run(&command(&format!("{other} --out small"))).exiting(2);
+        assert!(refused.stderr.contains("already there"), "{other}");
+    }
+    sandbox.write("small/recipe.toml", "# edited");
+    sandbox.run(&command("--recipe recipe.toml --out small")).exiting(0);
+    assert_eq!(std::fs::read(sandbox.path("small/recipe-1.toml")).unwrap(), b"# edited");
     let page = std::fs::read_to_string(sandbox.path("fathomer-results/report.html")).unwrap();
     assert!(page.contains("Quality lost, by size"));
 }
@@ -100,6 +100,7 @@ fn what_cannot_be_done_is_refused_before_any_work() {
         ("--prune 50% --only conv*", "`conv*` matches no layer"),
         ("--prune 50% --skip *", "no layer is left"),
         ("--quantise int8 --calibration 0", "no calibration data"),
+        ("--scan --shape channels", "one by one"),
         ("--max-drop 1% --epochs 2", "does not retrain"),
         ("--recipe unmatched.toml", "unmatched.toml, line 3"),
         ("--recipe misspelt.toml", "did you mean `prune`"),
@@ -169,9 +170,9 @@ fn a_search_keeps_within_its_loss_and_a_files_batch_stays_open() {
             ),
         )
     };
-    let (tight, loose) = (search("0.00001"), search("0.01"));
+    let (tight, loose) = (search("0.000001"), search("0.01"));
     assert_eq!(tight[0]["compression"]["scan"].as_array().unwrap().len(), 9);
-    for (found, allowed) in [(&tight[1], 1e-5), (&loose[1], 0.01)] {
+    for (found, allowed) in [(&tight[1], 1e-6), (&loose[1], 0.01)] {
         assert!(
             found["compression"]["goal"]["metric"] == "cosine"
                 && found["quality_drop"].as_f64().unwrap() <= allowed

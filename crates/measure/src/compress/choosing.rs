@@ -156,10 +156,9 @@ pub(super) fn choose(
     let ranking =
         parts.validation.at_most(if settings.scan { usize::MAX } else { RANKING_SAMPLES });
     progress.event(Event::Note(&format!(
-        "Trying {} treatments on each of {} layers, with {} samples",
+        "Trying {} treatments on each of {} layers",
         chooser.offers.len(),
-        chooser.layers.len(),
-        ranking.count()
+        chooser.layers.len()
     )));
     let scan = chooser.scan(&ranking, progress)?;
     let search = settings

@@ -178,8 +178,7 @@ impl Folder {
         model: &Compressed,
         trained_on: Option<&TrainedOn>,
     ) -> Result<(), RunError> {
-        let besides = trained_on.map(TrainedOn::metadata).unwrap_or_default();
-        self.write(WEIGHTS, &model.to_bytes(&self.identity, besides))?;
+        self.write(WEIGHTS, &model.to_bytes(&self.identity, serde_json::json!(trained_on)))?;
         // It may never have been written, and one that stays does no harm.
         _ = std::fs::remove_file(self.path.join(CHECKPOINT));
         Ok(())
