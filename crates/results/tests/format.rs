@@ -26,10 +26,13 @@ fn format_1_is_read_and_written_without_loss() {
     assert_eq!(record.ranked_timing().unwrap().rounds.len(), 5);
 
     let files = [
+        include_str!("format-1/compress.json"),
         include_str!("format-1/import.json"),
         include_str!("format-1/infer.json"),
+        include_str!("format-1/loaders.json"),
         include_str!("format-1/memnet.json"),
         include_str!("format-1/own.json"),
+        include_str!("format-1/scan.json"),
         include_str!("format-1/stages.json"),
         include_str!("format-1/study.json"),
         include_str!("format-1/profile.json"),
