@@ -20,10 +20,9 @@ const MOST_LAYERS: usize = 24;
 /// The latest of each model that was made from one original and measured alike, the original first.
 struct Frontier<'a>(Vec<Outcome<'a>>);
 
-/// On the page, `is_wide` adds each model's layers and its command.
-pub fn sections(records: &[Record], is_wide: bool) -> Vec<Section> {
-    let (all, mut frontiers) = (outcomes(records), Vec::<Frontier<'_>>::new());
-    for &outcome in &all {
+fn frontiers<'a>(all: &[Outcome<'a>]) -> Vec<Frontier<'a>> {
+    let mut frontiers = Vec::<Frontier<'_>>::new();
+    for &outcome in all {
         match frontiers.iter_mut().find(|frontier| frontier.takes(&outcome)) {
             Some(Frontier(own)) => match own.iter_mut().find(|it| {
                 (&it.about.label, &it.about.recipe) == (&outcome.about.label, &outcome.about.recipe)
@@ -34,6 +33,19 @@ pub fn sections(records: &[Record], is_wide: bool) -> Vec<Section> {
             None => frontiers.push(Frontier(vec![outcome])),
         }
     }
+    frontiers
+}
+
+/// Each frontier's title, and what its models bought.
+pub fn headlines(records: &[Record]) -> Vec<(String, String)> {
+    let headline = |it: &Frontier<'_>| (it.title(), it.bought().join(" "));
+    frontiers(&outcomes(records)).iter().map(headline).filter(|it| !it.1.is_empty()).collect()
+}
+
+/// On the page, `is_wide` adds each model's layers and its command.
+pub fn sections(records: &[Record], is_wide: bool) -> Vec<Section> {
+    let all = outcomes(records);
+    let frontiers = frontiers(&all);
     let mut sections = Vec::from_iter(studies(&all).iter().flat_map(study::sections));
     for own in frontiers.chunk_by(|a, b| a.0[0].about.original == b.0[0].about.original) {
         sections.extend(own.iter().map(|frontier| frontier.section(is_wide)));
@@ -142,12 +154,31 @@ impl<'a> Frontier<'a> {
         key(&self.0[0]) == key(other)
     }
 
+    fn title(&self) -> String {
+        let Record { task, backend, .. } = self.0[0].record;
+        let threads = units::counted(task.threads, "thread");
+        format!("{} on {backend}: batch {}, {threads}", task.workload, task.batch)
+    }
+
+    /// A sentence for each model; of many, for the smallest and the fastest.
+    fn bought(&self) -> Vec<String> {
+        let mut told = Vec::from_iter(&self.0);
+        if told.len() > 1 + MOST_SENTENCES {
+            let best = |gain: fn(Trade) -> f64| {
+                let all = self.0.iter().filter_map(|it| Some((it, gain(it.trade()?))));
+                all.max_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0)
+            };
+            told = best(|it| it.smaller).into_iter().chain(best(|it| it.faster)).collect();
+        }
+        let mut sentences = Vec::from_iter(told.into_iter().filter_map(sentence));
+        sentences.dedup();
+        sentences
+    }
+
     fn section(&self, is_wide: bool) -> Section {
         let (Outcome { record, about, .. }, trades) =
             (self.0[0], Vec::from_iter(self.0.iter().map(Outcome::trade)));
-        let mut sentences = Vec::from_iter(
-            self.0.iter().filter_map(sentence).filter(|_| self.0.len() <= 1 + MOST_SENTENCES),
-        );
+        let mut sentences = self.bought();
         let excuses = self.0.iter().filter_map(excuse).map(str::to_owned);
         let problems = self.0.iter().filter(|it| it.record.status != Status::Ok).map(
             |Outcome { record, about, .. }| {
@@ -164,10 +195,13 @@ impl<'a> Frontier<'a> {
                 && it.record.check.as_ref().is_none_or(|check| check.tensors.is_empty())
         });
         let unchecked = unchecked.map(|it| format!("The outputs of “{}” could not be checked against a reference, so only its score vouches for it.", it.about.label));
+        // Those of a noisy machine come for each model, with other figures.
+        let mut kinds = std::collections::BTreeSet::new();
         let warnings = self
             .0
             .iter()
             .flat_map(|it| &it.record.warnings)
+            .filter(|it| !it.contains('%') || kinds.insert(it.replace(char::is_numeric, "")))
             .map(|warning| format!("Warning: {warning}."));
         let data = record.data.as_ref().map_or("", |data| &data.name);
         let scored = format!(
@@ -242,15 +276,9 @@ impl<'a> Frontier<'a> {
                 points: self.0.iter().zip(&trades).filter_map(point).collect(),
             }
         });
-        let task = &record.task;
         Section {
-            title: format!(
-                "{} on {}: batch {}, {}",
-                task.workload,
-                record.backend,
-                task.batch,
-                units::counted(task.threads, "thread")
-            ) + &if is_wide { format!(", {}", record.machine.cpu) } else { String::new() },
+            title: self.title()
+                + &if is_wide { format!(", {}", record.machine.cpu) } else { String::new() },
             sentences,
             figures: figures.into_iter().filter(|_| self.0.len() > 1).collect(),
             grid: grid.with(self.0.iter().zip(&trades).map(row)),

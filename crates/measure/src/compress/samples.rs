@@ -23,7 +23,7 @@ use crate::{PlanError, Progress, Subject, Sweep};
 const MOST_VALIDATION: usize = 2000;
 const MADE_UP: usize = 16;
 const SHARED: &str =
-    "The data has no training split, so calibration uses some of the samples that are scored.";
+    "Calibration uses some of the samples that are scored, as the data has no others.";
 
 #[derive(Clone, Copy)]
 pub(super) struct Needs {
@@ -176,7 +176,7 @@ impl Parts {
             ),
             () if needs.choice => (
                 all.split(2),
-                "The data has no training split, so half the samples calibrate and validate, and the rest are the test.",
+                "Half the samples calibrate and validate, and the rest are the test.",
             ),
             () => ([all.clone(), all], SHARED),
         };

@@ -109,12 +109,12 @@ fn frontier(title: &str, x: Quantity, points: &[Point]) -> Markup {
             (best.len() > 1).then_some(Curve { colour: "unclear", points: best }),
         ),
         x: axis(x),
-        y: Axis::Linear(&|loss| loss.to_string()),
+        y: Axis::Linear(&|loss| format!("{loss}%").replace('-', "−")),
         level: None,
         has_dots: false,
     };
     let dots = Vec::from_iter(points.iter().enumerate().map(dot));
-    html! { div { (chart.draw_with(&dots)) (legend(points.iter().map(|it| it.name.as_str()).enumerate())) } }
+    html! { div.scatter { (chart.draw_with(&dots)) (legend(points.iter().map(|it| it.name.as_str()).enumerate())) } }
 }
 
 /// One of no length keeps its colour for the other figures.

@@ -26,6 +26,8 @@ use crate::study::Findings;
 use crate::{advice, leaderboard, printable, profile, roofline, seeds, units};
 
 const MOST_BOARDS: usize = 30;
+/// Of the loaders, and of compression.
+const MOST_HEADLINES: usize = 8;
 
 /// The page for these records, naming the files that could not be read.
 pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
@@ -56,7 +58,7 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                         p { "There are no records yet. " code { "fathomer run" } " makes some." }
                     }
                     @for section in advice::sections(records).iter().take(MOST_BOARDS) { (sections::card(section)) }
-                    (headlines(&studies, boards))
+                    (headlines(records, &studies, boards))
                     @for group in &layout.machines { (overview::findings(group)) }
                     @if !studies.is_empty() { h2 { "Studies" } }
                     @for (number, study) in studies.iter().enumerate() {
@@ -69,11 +71,11 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @for (number, board) in boards.iter().enumerate() { (boards::card(board, number, &layout)) }
                     @if unshown > 0 { p.aside { (units::counted(unshown, "smaller board")) " are left to the CSV export." } }
                     @if let Some(section) = &seeds::section(records) { (sections::card(section)) }
-                    @let loaders = crate::loaders::sections(records, true);
-                    @if !loaders.is_empty() { h2 { "Data loaders" } }
+                    @let loaders = crate::loaders::sections(records, false);
+                    @if !loaders.is_empty() { h2 #loaders { "Data loaders" } }
                     @for section in &loaders { (sections::card(section)) }
                     @let compressed = crate::compression::sections(records, true);
-                    @if !compressed.is_empty() { h2 { "Compression" } }
+                    @if !compressed.is_empty() { h2 #compression { "Compression" } }
                     @for section in &compressed { (sections::card(section)) }
                     (analyses(&layout))
                     @if !contests.is_empty() { h2 { "Evidence" } }
@@ -91,7 +93,7 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
 }
 
 /// Those of all machines together.
-fn headlines(studies: &[Findings], boards: &[Board]) -> Markup {
+fn headlines(records: &[Record], studies: &[Findings], boards: &[Board]) -> Markup {
     let of_studies = studies
         .iter()
         .enumerate()
@@ -107,7 +109,15 @@ fn headlines(studies: &[Findings], boards: &[Board]) -> Markup {
             leaderboard::sentence(it, &leaderboard::rows_of(it)),
         )
     });
-    let all: Vec<_> = of_studies.chain(of_boards).collect();
+    let loaders = crate::loaders::sections(records, true).into_iter();
+    let of_loaders = loaders
+        .filter(|it| !it.figures.is_empty())
+        .filter_map(|it| Some(("loaders".to_owned(), it.title, it.sentences.into_iter().next()?)));
+    let of_compression = crate::compression::headlines(records)
+        .into_iter()
+        .map(|(title, sentence)| ("compression".to_owned(), title, sentence));
+    let others = of_loaders.take(MOST_HEADLINES).chain(of_compression.take(MOST_HEADLINES));
+    let all: Vec<_> = of_studies.chain(of_boards).chain(others).collect();
     html! {
         @if !all.is_empty() {
             div.findings { @for (anchor, title, sentence) in all {
