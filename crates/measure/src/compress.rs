@@ -16,8 +16,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fathomer_backends::Backends;
+use fathomer_compress::{Format, Refusal, Schedule, Shape, Treatment, Treatments};
 pub use fathomer_compress::{Recipe, share};
-use fathomer_compress::{Refusal, Shape, Treatment, Treatments};
 pub use fathomer_results::Aim;
 use fathomer_results::{Experiment, Mode, Record, Trial};
 use sha2::{Digest, Sha256};
@@ -90,6 +90,14 @@ impl Settings {
                 (
                     "--max-drop",
                     "a search does not retrain; leave --epochs out, and then retrain with the recipe that it saves",
+                )
+            }
+            () if !self.retrains()
+                && self.flags.iter().any(|it| Schedule::KEYS[1..].contains(&&*it.0)) =>
+            {
+                (
+                    "--epochs",
+                    "--steps, --gradients and --rate-factor are for retraining; give it too",
                 )
             }
             () if self.search.is_some() && self.recipes.iter().any(Recipe::has_rules) => (
@@ -255,6 +263,18 @@ impl Plan {
             let whole = (!whole.is_empty()).then(|| {
                 format!("these layers keep all their channels, which reach an output, a layer of fixed width or one that is not pruned: {:.300}", whole.join(", "))
             });
+            // Its label would otherwise name what no layer gets.
+            let usual = recipe.usual;
+            let is_overruled = recipe.has_rules()
+                && (usual.prune > 0.0 && !treatments.any(|it| it.prune == usual.prune)
+                    || usual.format != Format::F32
+                        && !treatments.any(|it| it.format == usual.format));
+            if is_overruled {
+                let cause = format!(
+                    "its tables overrule `{usual}` in every layer; change them, or leave that out"
+                );
+                return Err(PlanError::option("--recipe", cause));
+            }
             let mut recipe = (*recipe).clone();
             recipe.schedule = recipe.schedule.within(&treatments);
             let batch = original.batches[1];

@@ -99,7 +99,7 @@ impl Plan {
     }
 
     pub fn task_count(&self) -> usize {
-        self.settings.scenarios.len() * self.settings.batches.len() * self.settings.workers.len()
+        self.settings.scenarios.len() * self.settings.batches.len()
     }
 
     /// A rough guess, which takes a checked sample to cost a millisecond if it is compressed.
@@ -107,8 +107,16 @@ impl Plan {
         let starting: f64 = self.loaders.iter().map(Contender::usual_start_seconds).sum();
         let a_sample = if self.stock.packed.is_raw { 2e-4 } else { 1e-3 };
         let checking = a_sample * (self.stock.packed.labels.len() * self.loaders.len()) as f64;
-        let task = (ROUNDS + 1) as f64 * starting + checking + self.budget().as_secs_f64();
-        Duration::from_secs_f64(task * self.task_count() as f64)
+        // A turn has a few steps, however long they are.
+        let steps = match self.settings.with {
+            Some(Step::Stated(step)) => {
+                step.as_secs_f64() * (3 * ROUNDS * self.loaders.len()) as f64
+            }
+            _ => 0.0,
+        };
+        let task =
+            (ROUNDS + 1) as f64 * starting + checking + self.budget().as_secs_f64().max(steps);
+        Duration::from_secs_f64(task * (self.task_count() * self.settings.workers.len()) as f64)
     }
 
     /// Tasks that differ only in their workers take turns together. Returns the records by task.
@@ -119,7 +127,7 @@ impl Plan {
             scenarios.iter().flat_map(|&scenario| batches.iter().map(move |&it| (scenario, it)));
         for (index, (scenario, batch)) in groups.enumerate() {
             let mut entrants = self.entrants(scenario, batch);
-            let of = scenarios.len() * batches.len();
+            let of = self.task_count();
             progress.event(Event::Loading { index, of, scenario: scenario.name(), batch });
             checker.check(&mut entrants, progress)?;
             progress.event(Event::Starting);

@@ -16,6 +16,8 @@ pub use study::json as study_json;
 const MOST_SENTENCES: usize = 4;
 /// A longer table is shown only where a search has chosen its rows.
 const MOST_LAYERS: usize = 24;
+const KEPT_ZEROS: &str =
+    "Few zeros save no bytes: a file must list the places of the other weights.";
 
 /// The latest of each model that was made from one original and measured alike, the original first.
 struct Frontier<'a>(Vec<Outcome<'a>>);
@@ -50,7 +52,9 @@ pub fn sections(records: &[Record], is_wide: bool) -> Vec<Section> {
     for own in frontiers.chunk_by(|a, b| a.0[0].about.original == b.0[0].about.original) {
         sections.extend(own.iter().map(|frontier| frontier.section(is_wide)));
         let same = all.iter().rev().filter(|it| it.about.original == own[0].0[0].about.original);
-        sections.extend(same.clone().find(|it| !it.about.scan.is_empty()).map(layers::scan));
+        let has_room = is_wide || own[0].0.iter().all(|it| it.about.search.is_none());
+        let scanned = same.clone().find(|it| !it.about.scan.is_empty());
+        sections.extend(scanned.filter(|_| has_room).map(layers::scan));
         sections.extend(own[0].0.iter().filter_map(layers::search));
         let is_shown = |it: &&Outcome| {
             it.about.search.is_some()
@@ -124,6 +128,9 @@ fn excuse(Outcome { about, speedup, record }: &Outcome<'_>) -> Option<&'static s
         .any(|layer| layer.treatment.contains("pruned") && !layer.treatment.contains("channels"));
     let has_vnni = about.has_vnni && record.settings.get("vnni").is_none_or(|it| it == "on");
     Some(match () {
+        () if about.layers.iter().all(|layer| layer.treatment == "unchanged") => {
+            "No layer of it is changed."
+        }
         () if about.rounds_activations && !has_vnni => {
             "Without VNNI, as here, 8-bit integers multiply little or no faster than floats."
         }
@@ -138,6 +145,11 @@ fn excuse(Outcome { about, speedup, record }: &Outcome<'_>) -> Option<&'static s
         }
         () => return None,
     })
+}
+
+fn keeps_its_zeros(Outcome { about, .. }: &Outcome<'_>) -> bool {
+    about.bytes >= about.original_bytes
+        && about.layers.iter().any(|it| it.treatment.contains("pruned"))
 }
 
 impl<'a> Frontier<'a> {
@@ -180,6 +192,8 @@ impl<'a> Frontier<'a> {
             (self.0[0], Vec::from_iter(self.0.iter().map(Outcome::trade)));
         let mut sentences = self.bought();
         let excuses = self.0.iter().filter_map(excuse).map(str::to_owned);
+        let excuses =
+            excuses.chain(self.0.iter().any(keeps_its_zeros).then(|| KEPT_ZEROS.to_owned()));
         let problems = self.0.iter().filter(|it| it.record.status != Status::Ok).map(
             |Outcome { record, about, .. }| {
                 format!(
@@ -200,9 +214,9 @@ impl<'a> Frontier<'a> {
         let warnings = self
             .0
             .iter()
-            .flat_map(|it| &it.record.warnings)
-            .filter(|it| !it.contains('%') || kinds.insert(it.replace(char::is_numeric, "")))
-            .map(|warning| format!("Warning: {warning}."));
+            .flat_map(|it| it.record.warnings.iter().map(|warning| (&it.about.label, warning)))
+            .filter(|(_, it)| !it.contains('%') || kinds.insert(it.replace(char::is_numeric, "")))
+            .map(|(label, warning)| format!("Of “{label}”: {warning}."));
         let data = record.data.as_ref().map_or("", |data| &data.name);
         let scored = format!(
             "Quality is on {} of {data}.",
@@ -255,7 +269,7 @@ impl<'a> Frontier<'a> {
             "frontier",
         ];
         let grid = Grid {
-            dispensable: &["95% interval", "agreement", "latency", "size"],
+            dispensable: &["95% interval", "agreement", "latency", "frontier", "size"],
             ..Grid::new(&["model"], headings)
         };
         let figures = [

@@ -246,7 +246,7 @@ impl<'a> Group<'a> {
             } else {
                 ", which is not clearly faster"
             };
-            Some(format!("{} {rival}{doubt}", interval(speedup)))
+            Some(format!("{} the rate of {rival}{doubt}", interval(speedup)))
         });
         let rivals = Vec::from_iter(rivals).join("; ");
         Some(if rivals.is_empty() {
@@ -288,7 +288,7 @@ impl<'a> Group<'a> {
                         figure(least, "cpu_ms_per_sample")? * least.task.batch as f64 * ranks
                             / least.step_ms?;
                     format!(
-                        "{name} keeps the step waiting with any workers tried: {} of the time with {}. To keep up, it needs {} cores of its own.",
+                        "{name} keeps the step waiting however many workers it has: at best {} of the time, with {}. To keep up, it needs {} cores of its own.",
                         units::percent(share),
                         workers(least),
                         three_digits(cores)

@@ -46,7 +46,10 @@ pub(crate) fn milliseconds(milliseconds: f64) -> String {
 }
 
 pub fn bytes(bytes: u64) -> String {
-    scaled(bytes as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB"])
+    match bytes {
+        ..1000 => format!("{bytes} B"),
+        _ => scaled(bytes as f64 / 1024.0, 1024.0, &["KiB", "MiB", "GiB", "TiB"]),
+    }
 }
 
 pub(crate) fn flops(operations: f64) -> String {

@@ -13,6 +13,8 @@ use crate::graph::{Builder, Graph, Node, Op, Saving, Value};
 /// then be unrolled and cannot use Winograd's algorithm. 8-bit kernels lower both.
 const MOST_COSTS: [f32; 2] = [0.5, 0.15];
 const INTEGER_GAIN: f32 = 2.5;
+/// Of a product's left operand: with fewer, a sparse kernel's vectors are partly empty.
+const FULL_ROWS: usize = 16;
 /// A gradient's zeros are skipped one by one.
 const MOST_KEPT_SHARE: f64 = 0.4;
 
@@ -170,9 +172,22 @@ impl Cheapener<'_> {
         );
         let most_cost = MOST_COSTS[usize::from(has_patches)]
             / if levels.is_some() { INTEGER_GAIN } else { 1.0 };
-        let zeros = self.zeros(right, axis).filter(|zeros| zeros.cost() <= most_cost);
+        let rows = if axis == 1 { shape(left)[0] } else { FULL_ROWS };
+        let pays = |zeros: &Zeros| zeros.cost() * idling(rows, zeros.height) <= most_cost;
+        let zeros = self.zeros(right, axis).filter(pays);
         zeros
             .map(Saving::ZeroWeights)
             .or(levels.map(|(left, right)| Saving::Integers([left, right])))
+    }
+}
+
+/// What multiplies [`Zeros::cost`] in a product of so many rows, as measured.
+fn idling(rows: usize, height: usize) -> f32 {
+    let empty = (FULL_ROWS as f32 / rows as f32).min(5.0);
+    match (rows, height) {
+        (1, 16) => 1.0,
+        (1, _) => 3.0,
+        (_, 16) => (empty / 2.0).max(1.0),
+        _ => empty.max(1.0),
     }
 }

@@ -97,9 +97,17 @@ fn sparse_products_give_what_dense_ones_do() {
         );
         let mut model = b.finish().unwrap();
         let height = Zeros::HEIGHTS[trial % 3].0;
-        model.state[0].zeros = Some(Zeros { height, density: if is_conv { 0.05 } else { 0.15 } });
         let batch =
             if is_conv { [1, 3][trial % 2] } else { [1, 2, 8, 21, 40, 75][rng.random_range(0..6)] };
+        // With few rows it must be emptier to pay.
+        let density = if is_conv {
+            0.05
+        } else if batch < 16 && height < 16 {
+            0.035
+        } else {
+            0.15
+        };
+        model.state[0].zeros = Some(Zeros { height, density });
         let names = tried(&model, INFER, batch, rng);
         assert!(names.iter().any(|name| name.ends_with("_sparse")), "{names:?}");
     }

@@ -86,6 +86,7 @@ fn what_cannot_be_done_is_refused_before_any_work() {
     let sandbox = trained();
     std::fs::remove_dir_all(sandbox.path("fathomer-results")).unwrap();
     sandbox.write("unmatched.toml", "prune = 0.5\n\n[layers.\"layer.7\"]\nprune = 0");
+    sandbox.write("all.toml", "[layers.'*']\nquantise = 'int8'");
     sandbox.write("misspelt.toml", "\nprnue = 0.5");
     sandbox.write("kept/model.safetensors", "the user's own");
     sandbox.run("export mlp --set width=8 --to onnx --out own").exiting(0);
@@ -100,6 +101,8 @@ fn what_cannot_be_done_is_refused_before_any_work() {
         ("--prune 50% --only conv*", "`conv*` matches no layer"),
         ("--prune 50% --skip *", "no layer is left"),
         ("--quantise int8 --calibration 0", "no calibration data"),
+        ("--prune 50% --steps 3", "are for retraining"),
+        ("--recipe all.toml --quantise int2", "overrule `int2`"),
         ("--scan --shape channels", "one by one"),
         ("--max-drop 1% --epochs 2", "does not retrain"),
         ("--recipe unmatched.toml", "unmatched.toml, line 3"),

@@ -156,7 +156,7 @@ pub(super) fn choose(
     let ranking =
         parts.validation.at_most(if settings.scan { usize::MAX } else { RANKING_SAMPLES });
     progress.event(Event::Note(&format!(
-        "Trying {} treatments on each of {} layers",
+        "Trying each treatment on each layer alone: {} × {}",
         chooser.offers.len(),
         chooser.layers.len()
     )));
@@ -316,7 +316,7 @@ impl Chooser<'_, '_> {
                 drop.map_or("all".to_owned(), |it| format!("{:.2}%", 100.0 * it)),
             );
             progress.event(Event::Note(&format!(
-                "With {count} of {} moves: {times:.2}× smaller, {lost} lost in validation",
+                "With {count} of {} steps: {times:.2}× smaller, {lost} lost in validation",
                 moves.len()
             )));
             Ok::<_, RunError>(tried[tried.len() - 1].passed)

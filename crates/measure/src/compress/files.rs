@@ -193,11 +193,15 @@ impl Folder {
         let path = self.path.join(WEIGHTS);
         let (model, bytes) = crate::weights::read_compressed(&path, &original.base)?;
         let weights = Some(SavedFile { path: path.to_string_lossy().into_owned(), bytes });
+        let mut warnings = Vec::new();
         let (onnx, warning) = match as_onnx::compressed(original, &model) {
             Ok(bytes) => {
                 let is_rewritten =
                     original.file.as_ref().is_some_and(|file| file.in_place.is_none());
-                (Some(self.write(ONNX, &bytes)?), is_rewritten.then(|| FIXED_SIZES.to_owned()))
+                (
+                    Some(self.renew(ONNX, &bytes, &mut warnings)?),
+                    is_rewritten.then(|| FIXED_SIZES.to_owned()),
+                )
             }
             Err(cause) if original.file.is_none() => {
                 (None, Some(format!("there is no ONNX file, as {cause}")))
@@ -209,34 +213,40 @@ impl Folder {
                 )));
             }
         };
-        let edited = self.set_recipe_aside(&recipe.text())?;
         let is_lacking = |_: &&PathBuf| !self.path.join(TOKENIZER).exists();
         if let Some(tokenizer) = original.tokenizer.as_ref().filter(is_lacking) {
             self.write(TOKENIZER, &std::fs::read(tokenizer).map_err(CaseError::files)?)?;
         }
-        let files =
-            [weights.clone(), onnx.clone(), Some(self.write(RECIPE, recipe.text().as_bytes())?)];
+        let files = [
+            weights.clone(),
+            onnx.clone(),
+            Some(self.renew(RECIPE, recipe.text().as_bytes(), &mut warnings)?),
+        ];
         let about = Compression {
             recipe: recipe.text(),
             files: files.into_iter().flatten().collect(),
             ..described(original, &model, treatments)
         };
-        Ok(Variant { about, weights, onnx, warnings: warning.into_iter().chain(edited).collect() })
+        warnings.extend(warning);
+        Ok(Variant { about, weights, onnx, warnings })
     }
 
-    /// Keeps one with another text, which its user may have edited, and says where.
-    fn set_recipe_aside(&self, text: &str) -> Result<Option<String>, RunError> {
-        let Some(old) =
-            std::fs::read(self.path.join(RECIPE)).ok().filter(|old| old != text.as_bytes())
-        else {
-            return Ok(None);
-        };
-        let mut names = (1..).map(|number| format!("recipe-{number}.toml"));
-        let name = names.find(|name| !self.path.join(name).exists()).expect("numbers do not end");
-        Ok(Some(format!(
-            "its {RECIPE} had another text, which is now {}",
-            self.write(&name, &old)?.path
-        )))
+    /// A file with other contents, which its user may have edited, is kept, with a warning of where.
+    fn renew(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        warnings: &mut Vec<String>,
+    ) -> Result<SavedFile, RunError> {
+        if let Some(old) = std::fs::read(self.path.join(name)).ok().filter(|old| old != bytes) {
+            let mut names = (1..).map(|number| name.replace('.', &format!("-{number}.")));
+            let free = names.find(|it| !self.path.join(it).exists()).expect("numbers do not end");
+            warnings.push(format!(
+                "another {name} was there, which is now {}",
+                self.write(&free, &old)?.path
+            ));
+        }
+        self.write(name, bytes)
     }
 
     fn about(&self) -> Option<About> {

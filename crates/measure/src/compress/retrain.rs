@@ -79,7 +79,7 @@ pub(super) fn compress(
         if !losses.is_empty() {
             let mean = losses.iter().sum::<f64>() / losses.len() as f64;
             progress.event(Event::Note(&format!(
-                "Step {} of {}: {}, mean loss {mean:.4}",
+                "Stage {} of {}: {}, mean loss {mean:.4}",
                 number + 1,
                 stages.len(),
                 describe(stage)
