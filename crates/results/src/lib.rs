@@ -12,6 +12,7 @@ mod machine;
 mod profile;
 mod record;
 mod store;
+mod timelines;
 mod timing;
 mod training;
 mod unknown;
@@ -32,5 +33,6 @@ pub use record::{
     Task, new_id, now,
 };
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
+pub use timelines::{PathPart, RankTimeline, Timelines};
 pub use timing::{Round, Timing, Turn};
 pub use training::{Clocks, Evaluation, Loss, Sitting, Stop, Training};

@@ -23,17 +23,17 @@ const LAYER: &str = "layer:";
 #[derive(Deserialize)]
 pub struct Raw<'a> {
     #[serde(borrow)]
-    ph: Cow<'a, str>,
+    pub ph: Cow<'a, str>,
     #[serde(borrow, default)]
-    cat: Cow<'a, str>,
+    pub cat: Cow<'a, str>,
     #[serde(borrow, default)]
-    name: Cow<'a, str>,
+    pub name: Cow<'a, str>,
     #[serde(borrow)]
     pid: Option<&'a RawValue>,
     tid: Option<&'a RawValue>,
-    ts: Option<&'a RawValue>,
+    pub ts: Option<&'a RawValue>,
     dur: Option<&'a RawValue>,
-    args: Option<Arguments<'a>>,
+    pub args: Option<Arguments<'a>>,
 }
 
 /// They are left as text until an event turns out to be the first of its kind.
@@ -57,6 +57,15 @@ pub struct Arguments<'a> {
     phase: Option<&'a RawValue>,
     flops: Option<&'a RawValue>,
     bytes: Option<&'a RawValue>,
+    pub exchange: Option<&'a RawValue>,
+    pub group: Option<&'a RawValue>,
+    pub peer: Option<&'a RawValue>,
+    #[serde(rename = "Collective name")]
+    pub collective: Option<&'a RawValue>,
+    #[serde(rename = "Process Group Name")]
+    pub group_name: Option<&'a RawValue>,
+    #[serde(rename = "Process Group Ranks")]
+    pub group_ranks: Option<&'a RawValue>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,6 +110,8 @@ pub struct Events {
     pub labels: Vec<Label>,
     /// Each in the file's order.
     pub threads: Vec<Vec<Event>>,
+    /// What the last call of `add` kept, with its thread.
+    pub newest: Option<(Event, usize)>,
     count: usize,
     label_numbers: HashMap<String, u32>,
     thread_numbers: HashMap<String, usize>,
@@ -111,7 +122,7 @@ pub fn parsed<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(raw?.get()).ok()
 }
 
-fn nanoseconds(microseconds: Option<&RawValue>) -> Option<i64> {
+pub fn nanoseconds(microseconds: Option<&RawValue>) -> Option<i64> {
     let value: f64 = microseconds?.get().trim_matches('"').parse().ok()?;
     (value.abs() < MAX_MICROSECONDS)
         .then(|| value.trunc() as i64 * 1000 + (value.fract() * 1e3).round() as i64)
@@ -119,7 +130,8 @@ fn nanoseconds(microseconds: Option<&RawValue>) -> Option<i64> {
 
 impl Events {
     /// Says whether the event is sound.
-    pub fn add(&mut self, raw: Raw<'_>) -> Result<bool, String> {
+    pub fn add(&mut self, raw: &Raw<'_>) -> Result<bool, String> {
+        self.newest = None;
         let Some((kind, producer)) = kind(&raw.cat, &raw.name).filter(|_| raw.ph == "X") else {
             return Ok(true);
         };
@@ -133,7 +145,7 @@ impl Events {
             arguments.sequence
         };
         let link = parsed::<u64>(link).map_or(0, |link| (link as u32).wrapping_add(1));
-        let label = self.label(kind, &raw, arguments);
+        let label = self.label(kind, raw, arguments);
 
         self.set_key(&[], &[raw.pid, raw.tid]);
         let thread = self.thread_numbers.get(&self.key).copied().unwrap_or_else(|| {
@@ -141,7 +153,9 @@ impl Events {
             self.threads.push(Vec::new());
             self.threads.len() - 1
         });
-        self.threads[thread].push(Event { start, end: start + duration, label, link });
+        let event = Event { start, end: start + duration, label, link };
+        self.threads[thread].push(event);
+        self.newest = Some((event, thread));
         self.count += 1;
         let amounts = [
             (self.count, MAX_EVENTS, "events"),

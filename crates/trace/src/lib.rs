@@ -1,10 +1,12 @@
-//! Reads the Chrome traces of PyTorch, of ONNX Runtime and of Fathomer's own workers into self times.
+//! Reads the Chrome traces of PyTorch, of ONNX Runtime and of Fathomer's own workers into self times,
+//! and merges the traces of a job's ranks.
 //!
 //! Internal to Fathomer: this API may change in any release.
 
 mod classes;
 mod cost;
 mod events;
+mod merge;
 mod nesting;
 mod scanner;
 
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 use fathomer_results::{Site, Work};
 
 use events::Events;
+pub use merge::merge;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -51,7 +54,8 @@ pub struct Trace {
 pub fn read(path: &Path) -> Result<Trace, TraceError> {
     let read = || {
         let mut events = Events::default();
-        let warnings = scanner::scan(scanner::open(path)?, &mut |event| events.add(event))?;
+        let warnings =
+            scanner::scan(scanner::open(path)?, &mut |event, _| events.add(&event))?.warnings;
         let trace = nesting::nest(events);
         match (trace.host.is_empty(), warnings.first()) {
             (false, _) => Ok(Trace { warnings, ..trace }),

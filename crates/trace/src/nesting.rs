@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::events::{Event, Events, Kind, Label};
 use crate::{Producer, Trace};
 
-const BETWEEN: &str = "between operations";
+pub const BETWEEN: &str = "between operations";
 
 /// An event's label, the label that gives its layer, and its phase.
 type Place = (u32, Option<u32>, Phase);

@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use memchr::{memchr_iter, memmem};
+use serde::de::DeserializeOwned;
 
 use crate::events::Raw;
 
@@ -40,14 +41,31 @@ pub fn open(path: &Path) -> Result<impl Read + use<>, String> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
 }
 
-/// Gives a warning for each kind of damage.
+pub struct Scanned {
+    /// One for each kind of damage.
+    pub warnings: Vec<String>,
+    /// The text before the list of events, and the start of that after it.
+    around: Vec<u8>,
+}
+
+impl Scanned {
+    /// One of the file's other fields.
+    pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let key = format!("\"{name}\"");
+        let rest = &self.around[memmem::find(&self.around, key.as_bytes())? + key.len()..];
+        let value = rest.trim_ascii_start().strip_prefix(b":")?;
+        serde_json::Deserializer::from_slice(value).into_iter().next()?.ok()
+    }
+}
+
+/// Gives `each` every event and its text, and is told whether the event is sound.
 pub fn scan(
     stream: impl Read,
-    each: &mut dyn FnMut(Raw<'_>) -> Result<bool, String>,
-) -> Result<Vec<String>, String> {
+    each: &mut impl FnMut(Raw<'_>, &[u8]) -> Result<bool, String>,
+) -> Result<Scanned, String> {
     let mut window =
         Window { stream, bytes: Vec::new(), at: 0, bytes_gone: 0, lines_gone: 0, failure: None };
-    window.enter()?;
+    let mut around = window.enter()?;
     let (mut first_break, mut breaks, mut dropped, mut is_lost) = (None, 0, 0, false);
     let is_whole = loop {
         match window.peek_past(b", \t\r\n") {
@@ -59,7 +77,7 @@ pub fn scan(
         let error = match events.next() {
             Some(Ok(event)) => {
                 let length = events.byte_offset();
-                if !each(event)? {
+                if !each(event, &window.rest()[..length])? {
                     first_break.get_or_insert_with(|| {
                         format!("{} (no sound `ts` and `dur`)", window.position())
                     });
@@ -101,6 +119,10 @@ pub fn scan(
             None => break window.failure.is_none() && window.ends_as_json(),
         }
     };
+    if is_whole {
+        window.fill();
+        around.extend(window.rest());
+    }
     let mut warnings = Vec::from_iter(first_break.map(|first| {
         format!("broken events were dropped: {dropped}, the first at {first}; their time counts as their callers'")
     }));
@@ -116,7 +138,7 @@ pub fn scan(
     } else if let Some(failure) = window.failure {
         warnings.push(format!("the file's end is damaged ({failure})"));
     }
-    Ok(warnings)
+    Ok(Scanned { warnings, around })
 }
 
 struct Window<R> {
@@ -162,14 +184,17 @@ impl<R: Read> Window<R> {
         }
     }
 
-    /// Moves into the list of events, which is the whole file or one of its fields.
-    fn enter(&mut self) -> Result<(), String> {
+    /// Moves into the list of events, which is the whole file or one of its fields. Gives what came before.
+    fn enter(&mut self) -> Result<Vec<u8>, String> {
+        let mut preamble = Vec::new();
         if self.peek_past(b" \t\r\n") == Some(b'{') {
             while memmem::find(self.rest(), KEY).is_none()
                 && self.rest().len() < MAX_PREAMBLE_BYTES
                 && self.fill()
             {}
-            self.at += memmem::find(self.rest(), KEY).map_or(0, |key| key + KEY.len());
+            let length = memmem::find(self.rest(), KEY).map_or(0, |key| key + KEY.len());
+            preamble.extend(&self.rest()[..length]);
+            self.at += length;
         }
         if self.peek_past(b": \t\r\n") != Some(b'[') {
             return Err(match &self.failure {
@@ -180,7 +205,7 @@ impl<R: Read> Window<R> {
             });
         }
         self.at += 1;
-        Ok(())
+        Ok(preamble)
     }
 
     /// Moves to the next `{` that follows `},`, and gives how many events it passed.
