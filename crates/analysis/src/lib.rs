@@ -13,6 +13,7 @@ pub mod queries;
 pub mod recommendation;
 pub mod regression;
 pub mod repeats;
+pub mod scaling;
 pub mod similarity;
 mod speedup;
 mod summary;

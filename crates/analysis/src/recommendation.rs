@@ -65,7 +65,10 @@ pub fn machine_of(record: &Record) -> (&str, usize) {
 /// A user's model is known by its hash, since its path may differ between machines.
 fn by_model(records: &[Record]) -> Vec<Vec<&Record>> {
     let mut groups = BTreeMap::<_, BTreeMap<_, &Record>>::new();
-    for record in records.iter().filter(|record| record.experiment == Experiment::Run) {
+    for record in records
+        .iter()
+        .filter(|record| record.experiment == Experiment::Run && record.task.ranks.is_none())
+    {
         let (task, Some(model)) = (&record.task, &record.model) else { continue };
         let own = (
             machine_of(record),

@@ -70,6 +70,7 @@ impl<'a> Gate<'a> {
                 (
                     it.task.mode,
                     it.task.batch,
+                    it.task.ranks,
                     &it.task.set,
                     &it.task.dims,
                     it.backend.split(':').next(),
@@ -249,6 +250,7 @@ fn conditions(record: &Record) -> BTreeMap<String, String> {
     let task = &record.task;
     let own = [
         ("threads", task.threads.to_string()),
+        ("hosts", task.host_count().to_string()),
         ("device", task.device.clone()),
         ("precision", task.precision.clone()),
         ("seed", task.seed.to_string()),

@@ -123,6 +123,13 @@ impl Contender {
         }
     }
 
+    /// With one more option, as if it had been typed.
+    pub fn with_option(mut self, key: &str, value: impl std::fmt::Display) -> Self {
+        self.typed += &format!(":{key}={value}");
+        self.options.insert(key.to_owned(), value.to_string());
+        self
+    }
+
     /// The manifest that a Rust framework is built from.
     pub fn manifest(&self) -> Option<&str> {
         if let Launch::Cargo(workshop) = &self.launch { Some(&workshop.manifest) } else { None }

@@ -2,6 +2,9 @@
 
 mod job;
 mod loader;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod peers;
 mod plans;
 mod settings;
 mod timeline;
@@ -33,16 +36,25 @@ fn converse() -> std::io::Result<()> {
     channel.send(&Reply::Hello(Hello {
         protocol: VERSION,
         name: "native".to_owned(),
-        versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
-        jobs: vec!["model".to_owned(), LOADER.to_owned()],
+        versions: [("native".to_owned(), env!("CARGO_PKG_VERSION").to_owned())]
+            .into_iter()
+            .chain(peers::library())
+            .collect(),
+        jobs: vec!["model".to_owned(), LOADER.to_owned(), "transfer".to_owned()],
         requests: CALL_REQUESTS.into_iter().chain([PROFILE]).map(str::to_owned).collect(),
         devices: vec!["cpu".to_owned()],
         precisions: vec!["f32".to_owned()],
         ..Hello::default()
     }))?;
-    let (mut loaded, mut loader) = (None, None);
+    let (mut loaded, mut loader, mut transfer) = (None, None, None);
     while let Some(request) = channel.receive()? {
-        let reply = answer(&mut loaded, &mut loader, request);
+        let reply = match (request, &mut transfer) {
+            (Request::Load { job: Job::Transfer(job) }, transfer) => {
+                peers::transfer(&job).map(|opened| transfer.insert(opened).describe())
+            }
+            (Request::Time(time), Some(transfer)) => transfer.time(time.max_steps),
+            (request, _) => answer(&mut loaded, &mut loader, request),
+        };
         channel.send(&reply.unwrap_or_else(|error| Reply::Error { message: error.to_string() }))?;
     }
     Ok(())

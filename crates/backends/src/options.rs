@@ -10,20 +10,26 @@ pub enum Values {
     OneOf(Vec<String>),
     Percent,
     Size,
+    Count,
     Any,
 }
 
 pub type Allowed = BTreeMap<String, Values>;
 
 const MAX_PERCENT: f64 = 1000.0;
+const MAX_COUNT: usize = 1024;
 
 pub fn native() -> Allowed {
     let mut options = allowed([
+        ("bucket", Values::Size),
         ("conv", one_of(&["auto", "direct", "im2col", "winograd"])),
+        ("cut", Values::Any),
         ("dump", Values::Any),
         ("handicap", Values::Percent),
         ("isa", one_of(&["avx512", "avx2", "neon", "scalar"])),
+        ("launcher", one_of(&["mpirun", "srun"])),
         ("memory", Values::Size),
+        ("micro", Values::Count),
         ("plan", Values::Any),
         ("spill", Values::Any),
     ]);
@@ -31,7 +37,7 @@ pub fn native() -> Allowed {
     options.extend(
         switches
             .into_iter()
-            .chain(["passes", "vnni"])
+            .chain(["passes", "stale", "vnni"])
             .map(|name| (name.to_owned(), one_of(&["on", "off"]))),
     );
     options
@@ -64,9 +70,11 @@ pub fn torch() -> Allowed {
     allowed([
         ("autograd", one_of(&["inference_mode", "no_grad", "on"])),
         ("autotune", one_of(&["on", "off"])),
+        ("bucket", Values::Size),
         ("checkpoint", one_of(&["on", "off"])),
         ("compile", one_of(&["on", "off"])),
         ("denormals", one_of(&["flush", "keep"])),
+        ("launcher", one_of(&["ssh", "srun"])),
         ("layout", one_of(&["auto", "channels_first", "channels_last"])),
         ("python", Values::Any),
         ("rnn", one_of(&["fused", "cells"])),
@@ -212,6 +220,11 @@ pub fn validate(options: &Options, allowed: &Allowed) -> Result<(), String> {
             Some(Values::Percent) if !is_percent() => {
                 return Err(format!(
                     "`{key}` is a number from 0 to {MAX_PERCENT}, as in `{key}=5`"
+                ));
+            }
+            Some(Values::Count) if !value.parse().is_ok_and(|n| (1..=MAX_COUNT).contains(&n)) => {
+                return Err(format!(
+                    "`{key}` is a whole number from 1 to {MAX_COUNT}, as in `{key}=4`"
                 ));
             }
             Some(Values::Size) => drop(size(value).map_err(|why| format!("`{key}`: {why}"))?),

@@ -55,7 +55,7 @@ impl Program {
         };
         command.stdin(Stdio::null()).stdout(drained()?).stderr(drained()?);
         command.env("PYTHONUNBUFFERED", "1");
-        Ok(Self { group: Group::start(command, None, threads)?, lines, exited: None })
+        Ok(Self { group: Group::start(command, None, 0..threads)?, lines, exited: None })
     }
 
     /// Waits a moment at most.

@@ -121,6 +121,7 @@ pub enum Job {
     Model(ModelJob),
     Onnx(FileJob),
     Pytorch(FileJob),
+    Transfer(TransferJob),
 }
 
 impl Job {
@@ -130,12 +131,14 @@ impl Job {
             Self::Model(_) => "model",
             Self::Onnx(_) => "onnx",
             Self::Pytorch(_) => "pytorch",
+            Self::Transfer(_) => "transfer",
         }
     }
 
     pub fn setup(&self) -> &Setup {
         match self {
             Self::Model(job) => &job.setup,
+            Self::Transfer(job) => &job.setup,
             Self::Onnx(job) | Self::Pytorch(job) => &job.setup,
         }
     }
@@ -143,6 +146,7 @@ impl Job {
     pub fn setup_mut(&mut self) -> &mut Setup {
         match self {
             Self::Model(job) => &mut job.setup,
+            Self::Transfer(job) => &mut job.setup,
             Self::Onnx(job) | Self::Pytorch(job) => &mut job.setup,
         }
     }
@@ -165,6 +169,38 @@ pub struct Setup {
     pub options: BTreeMap<String, String>,
     /// For compiled code. Shared by the contender's workers on this task, and empty for the first.
     pub cache: PathBuf,
+    /// If the worker is one of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<Rank>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rank {
+    pub index: usize,
+    pub of: usize,
+    /// Ranks' losses and gradients are averaged, so each multiplies a loss that is a sum by this.
+    pub loss_factor: f64,
+    /// A file through which the ranks can find each other.
+    pub store: PathBuf,
+}
+
+/// A step moves so many floats between ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TransferJob {
+    pub way: Way,
+    pub floats: usize,
+    #[serde(flatten)]
+    pub setup: Setup,
+}
+
+/// All but the last go from the first rank to the last, which answers that it has them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    OneSided,
+    TwoSided,
+    Grpc,
+    AllReduce,
 }
 
 /// A user's own file, untouched.

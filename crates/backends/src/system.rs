@@ -3,6 +3,7 @@
 mod energy;
 mod gpu;
 mod group;
+pub(crate) mod network;
 mod probe;
 mod reaper;
 mod resources;

@@ -1,5 +1,6 @@
 //! A supervised worker process, as typed calls.
 
+mod line;
 mod link;
 mod loading;
 mod log;
@@ -8,22 +9,27 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use serde::{Deserialize, Serialize};
+
 use crate::protocol::{
     self, Call, Called, Draw, Exported, Hello, Inspect, Job, Loaded, ModelJob, Profile, Reply,
     Request, Steps, Time, Timed, Update,
 };
+use crate::ranks::{Ranks, Seating};
 use crate::system::Gpu;
 use crate::{Contender, Probe};
-use link::Link;
+use line::Line;
+pub(crate) use link::Link;
+pub(crate) use log::Log;
 
-const START_DEADLINE: Duration = Duration::from_secs(60);
+pub(crate) const START_DEADLINE: Duration = Duration::from_secs(60);
 const WORK_DEADLINE: Duration = Duration::from_secs(300);
 const COMPILE_DEADLINE: Duration = Duration::from_secs(1800);
 const TURN_GRACE_SECONDS: f64 = 60.0;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
 /// Why a contender has no result. Its worker has been ended.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     pub kind: FaultKind,
@@ -32,7 +38,7 @@ pub struct Fault {
     pub log_tail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FaultKind {
     Unsupported,
     Failed,
@@ -48,6 +54,16 @@ impl Fault {
     }
 }
 
+pub(crate) trait Endable {
+    /// Ends the worker: after a fault, nothing that it says can be trusted.
+    fn fault(&mut self, kind: FaultKind, message: String) -> Fault;
+
+    fn broke_protocol(&mut self, phase: &str, cause: &str) -> Fault {
+        let message = format!("the worker broke the protocol while {phase}: {cause}");
+        self.fault(FaultKind::Failed, message)
+    }
+}
+
 /// What a worker may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -59,7 +75,7 @@ pub struct Limits {
 
 /// Dropping it kills the process and all its descendants.
 pub struct Worker {
-    link: Link,
+    link: Line,
     hello: Hello,
     contender: Contender,
     limits: Limits,
@@ -73,11 +89,25 @@ pub struct Worker {
 impl Worker {
     /// Starts the contender's process and waits for its hello.
     pub fn start(contender: &Contender, limits: Limits) -> Result<Self, Fault> {
+        Self::start_seated(contender, limits, Seating::ALONE)
+    }
+
+    /// Several ranks answer as one worker would on the whole batch. The limits are each one's.
+    pub fn start_seated(
+        contender: &Contender,
+        limits: Limits,
+        seating: Seating<'_>,
+    ) -> Result<Self, Fault> {
         if contender.program_has_changed() {
             let program = contender.program().display();
             return Err(Fault::failed(format!("{program} was replaced during the run; run again")));
         }
-        let (link, hello) = greet(contender, contender.program(), limits)?;
+        let (link, hello) = if seating.ranks > 1 {
+            Ranks::start(contender, limits, seating)
+                .map(|(ranks, hello)| (Line::Ranks(ranks.into()), hello))?
+        } else {
+            greet(contender, contender.program(), limits)?
+        };
         let work_deadline = if contender.compiles() { COMPILE_DEADLINE } else { WORK_DEADLINE };
         Ok(Self {
             link,
@@ -181,7 +211,7 @@ impl Worker {
 
     /// For looking at the process from outside.
     pub fn probe(&self) -> Probe {
-        self.link.group.probe()
+        self.link.group().probe()
     }
 
     fn timed(
@@ -212,8 +242,9 @@ impl Worker {
             };
             return Err(self.link.fault(FaultKind::Diverged, message));
         }
-        timed.device_memory_bytes =
-            timed.device_memory_bytes.or_else(|| self.gpu.as_ref()?.bytes_of(self.link.group.id()));
+        timed.device_memory_bytes = timed
+            .device_memory_bytes
+            .or_else(|| self.gpu.as_ref()?.bytes_of(self.link.group().id()));
         self.slowest_step =
             timed.step_seconds.iter().copied().chain(self.slowest_step).reduce(f64::max);
         Ok(timed)
@@ -262,27 +293,21 @@ impl Worker {
 
     /// Stops the whole process group, and returns once none of its threads can run.
     pub fn suspend(&mut self) -> Result<(), Fault> {
-        let result = self.link.group.suspend();
-        result.map_err(|e| {
-            self.link.fault(FaultKind::Failed, format!("cannot suspend the worker: {e}"))
-        })
+        self.link.set_suspended(true)
     }
 
     pub fn resume(&mut self) -> Result<(), Fault> {
-        let result = self.link.group.resume();
-        result.map_err(|e| {
-            self.link.fault(FaultKind::Failed, format!("cannot resume the worker: {e}"))
-        })
+        self.link.set_suspended(false)
     }
 
     /// How long its threads have waited for a CPU, where the system tells it.
     pub fn queued_seconds(&self) -> Option<f64> {
-        self.link.group.queued_seconds()
+        self.link.queued_seconds()
     }
 
     /// The end of its standard output and error so far.
     pub fn log_tail(&self) -> String {
-        self.link.log.tail()
+        self.link.log_tail()
     }
 
     fn command(&mut self, request: &Request, phase: &str) -> Result<(), Fault> {
@@ -293,17 +318,18 @@ impl Worker {
     }
 
     fn ask(&mut self, request: &Request, deadline: Duration, phase: &str) -> Result<Reply, Fault> {
-        self.link.send(request, phase)?;
-        self.link.receive(self.limits.timeout.unwrap_or(deadline), phase)
+        self.link.ask(request, self.limits.timeout.unwrap_or(deadline), phase)
     }
 }
 
-fn greet(contender: &Contender, program: &Path, limits: Limits) -> Result<(Link, Hello), Fault> {
+fn greet(contender: &Contender, program: &Path, limits: Limits) -> Result<(Line, Hello), Fault> {
     let (command, phase) = (contender.command(program, limits.threads), "starting");
-    let mut link = Link::open(command, limits.threads)
+    let mut link = Link::open(command, 0..limits.threads)
         .map_err(|e| Fault::failed(format!("cannot start {}: {e}", program.display())))?;
     match link.receive(limits.timeout.unwrap_or(START_DEADLINE), phase)? {
-        Reply::Hello(hello) if hello.protocol == protocol::VERSION => Ok((link, hello)),
+        Reply::Hello(hello) if hello.protocol == protocol::VERSION => {
+            Ok((Line::Alone(link), hello))
+        }
         Reply::Hello(Hello { protocol, .. }) => {
             let cause = format!("it speaks version {protocol}, not {}", protocol::VERSION);
             Err(link.broke_protocol(phase, &cause))
@@ -328,7 +354,7 @@ fn implausible(request: &Time, steps: &[f64], waited: Duration) -> Option<String
 }
 
 /// The fault for any reply but the one that was due.
-fn refusal(link: &mut Link, reply: Reply, due: &str, phase: &str) -> Fault {
+pub(crate) fn refusal(link: &mut impl Endable, reply: Reply, due: &str, phase: &str) -> Fault {
     let shown = |text: &str| log::printable(&text.as_bytes()[..text.len().min(MAX_MESSAGE_BYTES)]);
     match reply {
         Reply::Unsupported { reason } => link.fault(FaultKind::Unsupported, shown(&reason)),

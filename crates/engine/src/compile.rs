@@ -5,6 +5,7 @@ use fathomer_model::Model;
 use crate::graph::Program;
 use crate::lower::lower;
 use crate::passes::segment::Streamed;
+use crate::passes::stage::stage;
 use crate::passes::{bags, cheapen, fold, fuse, prune, recompute, reorder, segment, simplify};
 use crate::plan::{Plan, StateLayout, Tactics, Target, plan};
 use crate::{Budget, EngineError, Options, Passes, Purpose, Request};
@@ -54,6 +55,9 @@ impl Compiler<'_> {
             prune::prune(&mut program.graph);
             seen(name, &program);
         };
+        if self.options.team.is_pipeline() {
+            apply("stage", &|it| stage(&it, self.model, &self.options.team));
+        }
         if cheapen::applies(&lowered.graph, self.model) {
             apply("cheapen", &|it| {
                 let state = (self.model, &it.assigned(self.model.state.len())[..]);
@@ -106,7 +110,7 @@ impl Compiler<'_> {
     }
 
     pub fn plan(&self, request: &Request) -> Result<Plan, EngineError> {
-        Ok(self.settle(request, &lower(self.model, request)?)?.0)
+        Ok(self.settle(request, &lower(self.model, request, &self.options.team)?)?.0)
     }
 
     /// Tuned tactics may need more scratch than the budget has.
@@ -170,7 +174,7 @@ impl Compiler<'_> {
 
     /// The graph after each pass, and last the plan, by name.
     pub fn dump(&self, request: &Request) -> Result<Vec<(String, String)>, EngineError> {
-        let (lowered, mut texts) = (lower(self.model, request)?, Vec::new());
+        let (lowered, mut texts) = (lower(self.model, request, &self.options.team)?, Vec::new());
         let (plan, economy) = self.settle(request, &lowered)?;
         self.optimise(&lowered, economy, |name, passed| {
             texts.push((name.to_owned(), passed.graph.text(self.model)))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fathomer_kernels::{FlushDenormals, from_integer, random};
@@ -14,13 +15,16 @@ use crate::graph::Feed;
 use crate::plan::{Place, Plan, Port, Problem, Space, Tactics};
 use crate::store::Store;
 use crate::tune::tune;
-use crate::{EngineError, Operation, Options, Passes, Request, operations, ports};
+use crate::{EngineError, Fabric, Operation, Options, Passes, Request, operations, ports};
 
 pub struct Engine {
     model: Model,
     options: Options,
     pool: Pool,
     store: Store,
+    fabric: Option<Arc<dyn Fabric>>,
+    /// By piece of state: whether this stage has it.
+    is_kept: Vec<bool>,
     plans: Vec<(Request, Plan)>,
     /// Shared by all plans, so that length buckets cost no more memory than the longest.
     arena: Arena,
@@ -46,13 +50,21 @@ pub struct Watched {
 
 impl Engine {
     /// The state is all zeros until weights are loaded. Learning rates start as the model's own.
-    pub fn new(model: Model, options: Options) -> Result<Self, EngineError> {
+    pub fn new(mut model: Model, options: Options) -> Result<Self, EngineError> {
         let options = Options { threads: options.threads.max(1), ..options };
+        if options.team.is_stale && options.trains {
+            model.add_stale_gradients()?;
+        }
+        let keepers = model.keepers(&options.team.cuts).into_iter();
         let groups = model.optimiser.iter().flat_map(|optimiser| &optimiser.groups);
         Ok(Self {
             learning_rates: groups.map(|group| (group.name.clone(), group.learning_rate)).collect(),
             pool: Pool::new(options.threads)?,
             store: Store::new(&model, &options)?,
+            fabric: None,
+            is_kept: keepers
+                .map(|keeper| keeper.is_none_or(|it| it == options.team.stage))
+                .collect(),
             plans: Vec::new(),
             arena: Arena::default(),
             last_run: None,
@@ -63,6 +75,11 @@ impl Engine {
             model,
             options,
         })
+    }
+
+    /// Before anything is compiled, if its team has other ranks.
+    pub fn join(&mut self, fabric: Arc<dyn Fabric>) {
+        self.fabric = Some(fabric);
     }
 
     pub fn model(&self) -> &Model {
@@ -80,7 +97,7 @@ impl Engine {
         mut fill: impl FnMut(&State, usize, &mut [f32]) -> Result<(), E>,
     ) -> Result<(), E> {
         self.prepared = None;
-        self.model.state.iter().enumerate().try_for_each(|(id, state)| {
+        kept(&self.model, &self.is_kept).try_for_each(|(id, state)| {
             self.store.write(StateId(id), |first, to| {
                 if state.is_weight() {
                     return fill(state, first, to);
@@ -95,12 +112,8 @@ impl Engine {
     /// Sets whatever of [`Self::state`] is given, and leaves the rest.
     pub fn restore(&mut self, given: &Tensors) -> Result<(), EngineError> {
         self.prepared = None;
-        let all = self
-            .model
-            .state
-            .iter()
-            .enumerate()
-            .filter(|it| self.options.trains || it.1.is_weight());
+        let all =
+            kept(&self.model, &self.is_kept).filter(|it| self.options.trains || it.1.is_weight());
         all.filter(|(_, state)| given.contains_key(&state.name)).try_for_each(|(id, state)| {
             self.store.write(StateId(id), |first, to| copy_piece(given, state, first, to))
         })
@@ -117,7 +130,7 @@ impl Engine {
     }
 
     pub fn state_where(&self, wanted: impl Fn(&State) -> bool) -> Result<Tensors, EngineError> {
-        let all = self.model.state.iter().enumerate().filter(|(_, state)| wanted(state));
+        let all = kept(&self.model, &self.is_kept).filter(|(_, state)| wanted(state));
         all.map(|(id, state)| {
             Ok((state.name.clone(), Tensor::f32(&state.shape[..], self.store.read(StateId(id))?)))
         })
@@ -195,6 +208,9 @@ impl Engine {
         if plan.len(self.options.threads) > self.arena.len() {
             (self.arena, self.last_run, self.prepared) = (Arena::default(), None, None);
             self.arena = Arena::new(plan.len(self.options.threads))?;
+        }
+        if let Some((fabric, inbox)) = self.fabric.as_ref().zip(plan.inbox) {
+            fabric.reserve(inbox);
         }
         self.plans.push((request.clone(), plan));
         Ok(Compiled(self.plans.len() - 1))
@@ -293,6 +309,7 @@ impl Engine {
         let (plan, Store { held, tier, .. }) = (&self.plans[compiled.0].1, &mut self.store);
         let (target, _flush) = (self.options.target(&self.model), FlushDenormals::enable());
         let memory = Memory::new(plan, [held, &mut self.arena], lent, tier.as_ref());
+        let memory = memory.joined(self.fabric.as_deref());
         let mut run = |schedule, watch| execute(schedule, &target, &mut self.pool, &memory, watch);
         let prepared =
             if self.prepared == Some(compiled) { Ok(()) } else { run(&plan.prelude, None) };
@@ -325,6 +342,10 @@ impl Engine {
         };
         plan.outputs.iter().map(output).collect()
     }
+}
+
+fn kept<'a>(model: &'a Model, is_kept: &[bool]) -> impl Iterator<Item = (usize, &'a State)> {
+    model.state.iter().enumerate().filter(|&(id, _)| is_kept[id])
 }
 
 /// Where a pinned buffer lies in the arena.

@@ -11,6 +11,8 @@ use fathomer_model::{Cheapening, DType, NodeId, StateId, Window, Zeros};
 
 use serde::Serialize;
 
+use crate::{Edge, Inbox};
+
 pub use builder::{Builder, ScanInputs};
 
 /// Nodes in the order in which they run.
@@ -25,6 +27,8 @@ pub struct Graph {
 pub struct Program {
     pub graph: Graph,
     pub sinks: Vec<Sink>,
+    /// If it is a stage of a pipeline.
+    pub inbox: Option<Inbox>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +41,8 @@ pub enum Sink {
     State(StateId),
     /// The same, for state in the slower tier and from a row on. Its value is a `Spill` to there.
     Rows(StateId, usize),
+    /// Of a `Send` or a `BeginSum`, which is done for other ranks and as early as it can be.
+    Others,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -161,6 +167,13 @@ pub enum Op {
     Spill(Option<(StateId, usize)>),
     /// Copies from there. Nothing else may read what is there, but for a slice of its rows.
     Fetch,
+
+    /// This bucket of these parameters' gradients. Only its `AwaitSum` may read the outputs.
+    BeginSum(usize, Vec<StateId>),
+    /// Gives their sums over the replicas.
+    AwaitSum(usize),
+    Send(Edge),
+    Receive(Edge),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -20,6 +20,7 @@ mod passes;
 mod plan;
 mod ports;
 mod store;
+mod team;
 #[cfg(test)]
 mod tests;
 mod tune;
@@ -35,6 +36,7 @@ pub use graph::Phase;
 pub use operations::{Class, Operand, Operation, Reuse, operations};
 pub use passes::Passes;
 pub use plan::{Method, Tactic, Tactics};
+pub use team::{Edge, Exchange, Fabric, Inbox, Team, Unplugged};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -48,6 +50,7 @@ pub struct Options {
     pub budget: Option<Budget>,
     /// Whether any request will. If not, the optimiser's state takes no memory.
     pub trains: bool,
+    pub team: Team,
 }
 
 /// The most memory for the state and a step's tensors, and where the rest may wait.
@@ -61,7 +64,8 @@ impl Options {
     /// With every pass but tuning, so that the same work gives the same bits.
     pub fn untuned(threads: usize, seed: u64) -> Self {
         let passes = Passes { tune: false, ..Passes::ALL };
-        Self { threads, isa: Isa::best(), passes, seed, conv: None, budget: None, trains: true }
+        let (isa, team) = (Isa::best(), Team::ALONE);
+        Self { threads, isa, passes, seed, conv: None, budget: None, trains: true, team }
     }
 
     fn target(&self, model: &Model) -> plan::Target {
@@ -124,6 +128,8 @@ pub enum EngineError {
     WrongMethod(String),
     #[error("cannot keep tensors in {}: {cause}; name another folder with `spill`", folder.display())]
     Spill { folder: PathBuf, cause: String },
+    #[error("a batch of {batch} does not divide into {parts} parts; change `micro` or the batch")]
+    Uneven { batch: usize, parts: usize },
     #[error("cannot start a thread: {0}")]
     Thread(String),
 }

@@ -4,13 +4,13 @@ mod names;
 
 use std::collections::{BTreeSet, HashMap};
 
-use fathomer_model::Model;
+use fathomer_model::{Model, NodeId};
 use serde::Serialize;
 
 use crate::compile::Compiler;
 use crate::graph::{Element, Phase, Type};
 use crate::plan::{Access, Loop, Plan, Role, Space, StateLayout, Step, Tactics, Work};
-use crate::{EngineError, Options, Request};
+use crate::{EngineError, Exchange, Options, Request};
 
 pub(crate) use names::name_of;
 
@@ -51,6 +51,10 @@ pub struct Operation {
     pub depends_on: BTreeSet<usize>,
     /// Since its largest input was last used. Absent at that input's first use in a step.
     pub reuse_distance: Option<Reuse>,
+    #[serde(skip)]
+    pub node: Option<NodeId>,
+    #[serde(skip)]
+    pub exchange: Option<Exchange>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -97,6 +101,8 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
         bytes: 2.0 * ELEMENT_BYTES * fed.sum::<f64>(),
         depends_on: BTreeSet::new(),
         reuse_distance: None,
+        node: None,
+        exchange: None,
     };
     let steps = plan.body.steps.iter().zip(1..).map(|(step, index)| {
         let (name, class, functions) = name_of(model, step);
@@ -104,7 +110,7 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
         let [inputs, outputs] = operands(plan, step, class, calls);
         let elements: usize = match step.work {
             _ if step.work.is_product() => step.account.elements(),
-            Work::Await(_) => 0,
+            Work::Await(_) | Work::Exchange(_) => 0,
             _ => step
                 .reads
                 .iter()
@@ -129,6 +135,8 @@ pub(crate) fn of(model: &Model, plan: &Plan) -> Vec<Operation> {
             bytes: ELEMENT_BYTES * elements as f64,
             calls,
             may_be_skipped: step.guard.is_some(),
+            node: step.origin.layer,
+            exchange: if let Work::Exchange(exchange) = step.work { Some(exchange) } else { None },
             ..feed.clone()
         }
     });

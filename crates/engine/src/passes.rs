@@ -10,6 +10,7 @@ pub(crate) mod recompute;
 pub(crate) mod reorder;
 pub(crate) mod segment;
 pub(crate) mod simplify;
+pub(crate) mod stage;
 
 use crate::graph::{Builder, Graph, Node, Value};
 

@@ -11,6 +11,7 @@ mod chain;
 mod cheap;
 mod conv;
 mod depthwise;
+mod exchanges;
 mod grid;
 mod images;
 mod levels;
@@ -47,8 +48,8 @@ pub use state::StateLayout;
 pub use tactics::{Method, Problem, Tactic, Tactics};
 pub use transfers::{Filed, Transfer};
 
-use crate::Passes;
 use crate::graph::{Feed, Origin};
+use crate::{Exchange, Inbox, Passes};
 
 pub struct Plan {
     /// What no input affects. Its results last until the state or the plan changes.
@@ -71,6 +72,7 @@ pub struct Plan {
     pub passes: Passes,
     /// Those of its products and convolutions that can be done in several ways.
     pub problems: Vec<Problem>,
+    pub inbox: Option<Inbox>,
 }
 
 /// A row-major tensor that the caller writes or reads.
@@ -194,6 +196,8 @@ pub enum Work {
     Start(Transfer),
     /// Waits until so many copies have ended.
     Await(usize),
+    /// With other ranks, of the step's first read or write.
+    Exchange(Exchange),
 }
 
 impl Work {
@@ -215,6 +219,6 @@ impl Work {
     }
 
     pub fn is_transfer(&self) -> bool {
-        matches!(self, Self::Start(_) | Self::Await(_))
+        matches!(self, Self::Start(_) | Self::Await(_) | Self::Exchange(_))
     }
 }

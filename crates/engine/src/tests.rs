@@ -7,6 +7,7 @@ mod cheap;
 mod interpreter;
 mod optimisations;
 mod random_models;
+mod teams;
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,9 @@ use crate::compile::{Compiler, Economy};
 use crate::graph::{Program, Sink};
 use crate::lower::lower;
 use crate::plan::{Plan, StateLayout};
-use crate::{Budget, Engine, Isa, Method, Options, Passes, Purpose, Request, Tactic, Tactics};
+use crate::{
+    Budget, Engine, Isa, Method, Options, Passes, Purpose, Request, Tactic, Tactics, Team,
+};
 use interpreter::{Interpreter, Numbers};
 
 const SEED: u64 = 11;
@@ -94,6 +97,7 @@ impl<'a> Reference<'a> {
             match sink {
                 Sink::Output { name, .. } => drop(outputs.insert(name.clone(), result)),
                 Sink::State(id) => self.state[id.0] = result,
+                Sink::Others => {}
                 &Sink::Rows(id, row) => {
                     let first =
                         row * self.model.state[id.0].shape.iter().skip(1).product::<usize>();
@@ -127,7 +131,7 @@ fn assert_matches_interpreter(
     batches: &[Tensors],
     all: &[Options],
 ) {
-    let program = lower(model, request).unwrap();
+    let program = lower(model, request, &Team::ALONE).unwrap();
     let mut reference = Reference::new(model);
     let expected: Vec<_> = batches.iter().map(|batch| reference.call(&program, batch)).collect();
     let mut rng = ChaCha8Rng::seed_from_u64(program.graph.nodes.len() as u64);
@@ -229,7 +233,8 @@ fn every_gradient_matches_finite_differences() {
         let mut inputs = specimen.batch(0).unwrap();
         inputs.extend(supplied_draws(&specimen, &mut rng));
         let inspect = request(TRAIN, &specimen.dims, Purpose::Inspect { layers: false });
-        let program = lower(model, &Request { supplied_draws: true, ..inspect }).unwrap();
+        let program =
+            lower(model, &Request { supplied_draws: true, ..inspect }, &Team::ALONE).unwrap();
         let gradients = Reference::new(model).call(&program, &inputs);
 
         let trained = model.trained(model.entry(TRAIN).unwrap());

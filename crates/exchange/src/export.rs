@@ -37,10 +37,12 @@ fn slug(text: &str) -> String {
 }
 
 fn hardware(record: &Record) -> String {
-    let plural = if record.task.threads == 1 { "" } else { "s" };
+    let plural = if record.task.threads_in_all() == 1 { "" } else { "s" };
     format!(
         "{} thread{plural} of {}, on {}",
-        record.task.threads, record.machine.cpu, record.task.device
+        record.task.threads_in_all(),
+        record.machine.cpu,
+        record.task.device
     )
 }
 

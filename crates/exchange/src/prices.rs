@@ -96,7 +96,11 @@ impl Prices {
     }
 
     pub fn of_task(&self, machine: &Machine, task: &Task) -> Option<Price> {
-        self.of(&machine.cpu, machine.usable_cores(), &task.device, task.threads)
+        // Every host is taken to be like this machine.
+        let (hosts, cpus) = (task.host_count(), machine.usable_cores());
+        let price =
+            self.of(&machine.cpu, cpus, &task.device, task.threads_in_all().div_ceil(hosts))?;
+        Some(Price { usd_per_hour: price.usd_per_hour * hosts as f64, ..price })
     }
 
     /// Of the row that says the most, and of equal ones the first.

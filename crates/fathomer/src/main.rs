@@ -13,7 +13,7 @@ use clap::{Parser, Subcommand};
 
 use commands::{
     backends, check, compare, compress, data, export, import, infer, kernels, list, loaders,
-    profile, report, run, study, train,
+    profile, report, run, scale, study, train,
 };
 
 /// Benchmarks deep-learning frameworks: writes one model for each, checks that all compute the
@@ -55,6 +55,8 @@ enum Command {
     Loaders(Box<loaders::Args>),
     /// Prune and quantise a model, and measure its size, speed and quality
     Compress(Box<compress::Args>),
+    /// Find what more ranks buy, where communication eats it, and how to place the layers
+    Scale(Box<scale::Args>),
     /// Find whether a framework computes every layer and gradient rightly
     Check(Box<check::Args>),
     /// Add DAWNBench's entries and MLPerf's logs to the leaderboards
@@ -72,6 +74,9 @@ enum Command {
     /// Be the built-in backend's worker
     #[command(hide = true)]
     Worker,
+    /// Be the agent of a rank
+    #[command(hide = true)]
+    Rank { invitation: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -89,6 +94,7 @@ fn main() -> ExitCode {
         Command::Study(args) => args.execute(),
         Command::Loaders(args) => args.execute(),
         Command::Compress(args) => args.execute(),
+        Command::Scale(args) => args.execute(),
         Command::Check(args) => args.execute(),
         Command::Import(args) => args.execute(),
         Command::Compare(args) => args.execute(),
@@ -97,6 +103,7 @@ fn main() -> ExitCode {
         Command::Report(args) => args.execute(),
         Command::Backends(args) => args.execute(),
         Command::Worker => return fathomer_backends::native::serve(),
+        Command::Rank { invitation } => return fathomer_backends::ranks::serve(&invitation),
     };
     output::conclude(outcome, cli.json)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fathomer_measure::{Options, PlanError, RunError, Sweep};
+use fathomer_measure::{Hosts, Options, PlanError, RunError, Sweep};
 use fathomer_results::{Record, Store};
 use serde_json::json;
 
@@ -76,6 +76,39 @@ impl SweepOptions {
             results: self.results.folder,
             ..Options::default()
         })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RankOptions {
+    /// Processes that share the batch, each with --threads [default: 1, or all the slots of --hosts]
+    #[arg(long, value_name = "N,…", value_delimiter = ',')]
+    ranks: Vec<usize>,
+    /// A host file, with a line such as `node1 slots=2` for each [default: this machine alone]
+    #[arg(long, value_name = "FILE")]
+    hosts: Option<PathBuf>,
+}
+
+impl RankOptions {
+    pub fn is_given(&self) -> bool {
+        !self.ranks.is_empty() || self.hosts.is_some()
+    }
+
+    /// For a command with a default of its own.
+    pub fn add_as_given(self, options: Options) -> Result<Options, Failure> {
+        Ok(Options {
+            ranks: self.ranks,
+            hosts: self.hosts.as_deref().map(Hosts::read).transpose()?,
+            ..options
+        })
+    }
+
+    pub fn add_to(self, options: Options) -> Result<Options, Failure> {
+        let mut options = self.add_as_given(options)?;
+        options
+            .ranks
+            .extend(options.hosts.as_ref().filter(|_| options.ranks.is_empty()).map(Hosts::slots));
+        Ok(options)
     }
 }
 

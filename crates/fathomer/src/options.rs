@@ -154,7 +154,7 @@ pub fn byte_rate(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Such as `1e12` or `100T`.
-fn rate(text: &str) -> Result<f64, &'static str> {
+pub fn rate(text: &str) -> Result<f64, &'static str> {
     let prefixed = "kMGTP"
         .chars()
         .zip(1..)

@@ -96,7 +96,7 @@ impl Progress for Display {
                     };
                     self.say(&format!(
                         "{title}{batch}, {}",
-                        units::counted(task.threads, "thread")
+                        fathomer_report::scaling::seating(task)
                     ));
                 }
                 self.task = (index, of);

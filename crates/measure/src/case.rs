@@ -16,6 +16,7 @@ use fathomer_results::{Mode, ModelInfo, Record, SourceFile, Task};
 use fathomer_tensor::Tensors;
 use sha2::{Digest, Sha256};
 
+use crate::ranks::seating;
 pub use definition::Definition;
 pub(crate) use definition::model_info;
 
@@ -177,7 +178,10 @@ impl Case {
         contender: &Contender,
         used: Option<Worker>,
     ) -> Result<Started, Fault> {
-        let mut worker = used.map_or_else(|| Worker::start(contender, self.limits()), Ok)?;
+        let mut worker = used.map_or_else(
+            || Worker::start_seated(contender, self.limits(), seating(&self.task)),
+            Ok,
+        )?;
         if self.has_infinities.load(Ordering::Relaxed) {
             worker.allow_infinite_outputs();
         }

@@ -40,6 +40,7 @@ impl Best {
         );
         let is_comparable = task.device == "cpu"
             && task.precision == "f32"
+            && task.ranks.is_none()
             && task.threads <= record.machine.usable_cores();
         let seconds = fathomer_analysis::median_over_rounds(
             record.ranked_timing().filter(|_| is_comparable)?,

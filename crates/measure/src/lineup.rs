@@ -9,7 +9,7 @@ use fathomer_results::{Experiment, Mode, ModelInfo, Record, Status, StoreError, 
 use crate::benchmark::Benchmark;
 use crate::check::{Checker, OriginalChecker};
 use crate::error::Halt;
-use crate::{Case, Event, Progress, RunError, Sweep};
+use crate::{Case, Event, Progress, RunError, Sweep, ranks};
 
 /// An experiment's own flags with their values, for the command that repeats it.
 pub type Flags = Vec<(&'static str, String)>;
@@ -35,7 +35,8 @@ impl<'a> Lineup<'a> {
             weights_hash: given.map(|weights| weights.hash.clone()),
             ..case.info.clone()
         };
-        let (threads, cores) = (task.threads, sweep.machine.usable_cores());
+        let local_ranks = if task.hosts.is_empty() { task.rank_count() } else { 1 };
+        let (threads, cores) = (task.threads * local_ranks, sweep.machine.usable_cores());
         let crowded = (threads > cores).then(|| {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
@@ -43,7 +44,9 @@ impl<'a> Lineup<'a> {
         let warnings: Vec<String> =
             crowded.into_iter().chain(benchmark.warnings()).chain(case.warnings.clone()).collect();
         let price = sweep.options.price(&sweep.machine, task).ok().flatten();
-        let priced = price.iter().map(|price| ("--price-per-hour", price.usd_per_hour.to_string()));
+        let priced = price.iter().map(|price| {
+            ("--price-per-hour", (price.usd_per_hour / task.host_count() as f64).to_string())
+        });
         let flags: Flags = flags.into_iter().chain(priced).collect();
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
@@ -63,6 +66,10 @@ impl<'a> Lineup<'a> {
             case,
             records: sweep.contenders().enumerate().map(blank).collect(),
         }
+    }
+
+    pub fn contender(&self, position: usize) -> &'a Contender {
+        &self.sweep.contenders[position]
     }
 
     /// The positions of the contenders that nothing has gone wrong with.
@@ -90,15 +97,18 @@ impl<'a> Lineup<'a> {
             Benchmark::Own(own) if case.has_originals() => Some(OriginalChecker::new(case, own)),
             _ => None,
         };
-        let (mut checker, mut known) = (None, HashMap::new());
+        let of = |contender| ranks::reference(&self.sweep.reference, contender, case);
+        let references = Vec::from_iter(self.sweep.contenders.iter().map(of));
+        let (mut checkers, mut known) = (HashMap::new(), HashMap::new());
         for position in self.standing() {
             let (contender, record) =
                 (&self.sweep.contenders[position], &mut self.records[position]);
             progress.event(Event::Checking { backend: contender.typed() });
             let found = known.entry(contender.typed()).or_insert_with(|| match &mut original {
                 Some(original) => original.check(contender),
-                None => checker
-                    .get_or_insert_with(|| Checker::new(case, &self.sweep.reference))
+                None => checkers
+                    .entry(references[position].typed())
+                    .or_insert_with(|| Checker::new(case, &references[position]))
                     .as_mut()
                     .map_err(|fault| fault.clone())?
                     .check(contender)
@@ -188,6 +198,12 @@ pub fn blame(record: &mut Record, fault: Fault) {
     record.log_tail = Some(fault.log_tail).filter(|tail| !tail.is_empty());
 }
 
+pub fn rank_flags(options: &crate::Options, task: &Task) -> Flags {
+    let file = options.hosts.iter().filter(|_| !task.hosts.is_empty());
+    let ranks = task.ranks.map(|ranks| ("--ranks", ranks.to_string()));
+    ranks.into_iter().chain(file.map(|it| ("--hosts", it.path.display().to_string()))).collect()
+}
+
 /// The command that repeats this comparison alone.
 pub fn command_of(sweep: &Sweep, task: &Task, own: &Flags, inputs: &[PathBuf]) -> Vec<String> {
     let mut flags = vec![
@@ -198,6 +214,7 @@ pub fn command_of(sweep: &Sweep, task: &Task, own: &Flags, inputs: &[PathBuf]) -
         ("--device", task.device.clone()),
         ("--seed", task.seed.to_string()),
     ];
+    flags.extend(rank_flags(&sweep.options, task));
     flags.extend(own.iter().cloned());
     flags.extend(task.set.iter().map(|(key, value)| ("--set", format!("{key}={value}"))));
     flags.extend(task.dims.iter().map(|(name, size)| ("--dim", format!("{name}={size}"))));
@@ -210,7 +227,8 @@ pub fn command_of(sweep: &Sweep, task: &Task, own: &Flags, inputs: &[PathBuf]) -
         Experiment::Train => "train",
         Experiment::Infer => "infer",
         Experiment::Profile => "profile",
-        Experiment::Kernels => "kernels",
+        Experiment::Kernels | Experiment::Transfer => "kernels",
+        Experiment::Timelines => "scale",
         Experiment::Loaders => "loaders",
         Experiment::Compress => "compress",
     };

@@ -108,13 +108,14 @@ impl Plan {
         Ok(records)
     }
 
-    /// Neighbours that differ only in their batch or threads take turns together, as far as memory lets
+    /// Neighbours that differ only in their batch, threads or ranks take turns together, as far as memory lets
     /// them, so that a recommendation among them is free of the machine's drift. A GPU's memory is not known.
     fn groups(&self, available_bytes: Option<u64>) -> Vec<Vec<usize>> {
         let (tasks, contenders) = (Vec::from_iter(self.sweep.tasks()), &self.sweep.contenders);
         // Fathomer holds a copy of the weights too.
         let bytes = |&task: &usize| {
             contenders.iter().map(Contender::usual_idle_bytes).sum::<u64>()
+                * tasks[task].rank_count() as u64
                 + (contenders.len() as u64 + 1) * self.loads[task].memory_bytes
         };
         let has_room = |group: &[usize]| {
@@ -126,7 +127,10 @@ impl Plan {
         for (index, &task) in tasks.iter().enumerate() {
             let is_alike = |first: &Task| {
                 task.device == "cpu"
-                    && Task { batch: task.batch, threads: task.threads, ..first.clone() } == *task
+                    && self.sweep.options.seat(
+                        Task { batch: task.batch, threads: task.threads, ..first.clone() },
+                        task.rank_count(),
+                    ) == *task
             };
             match groups.last_mut().filter(|group| {
                 is_alike(tasks[group[0]]) && has_room(&[&group[..], &[index]].concat())

@@ -16,7 +16,7 @@ use fathomer_zoo::{Choices, Recipe};
 use crate::benchmark::Benchmark;
 use crate::data::{Data, Opened, Wanted};
 use crate::own::OwnModel;
-use crate::{Event, PlanError, Progress, RunError, Subject, ceilings, check, memory};
+use crate::{Event, Hosts, PlanError, Progress, RunError, Subject, ceilings, check, memory, ranks};
 pub use tasks::duration;
 
 pub(crate) use tasks::{check_limit, check_ranges, check_time, or, outline, recipes, tasks};
@@ -30,8 +30,11 @@ pub struct Options {
     pub contenders: Vec<String>,
     /// Each workload's published size; in `infer`, 1.
     pub batches: Vec<usize>,
-    /// One for each physical core that affinity and quota allow.
+    /// Of each rank; one for each physical core that affinity and quota allow, shared among a host's ranks.
     pub threads: Vec<usize>,
+    /// 1.
+    pub ranks: Vec<usize>,
+    pub hosts: Option<Hosts>,
     /// `f32`.
     pub precisions: Vec<String>,
     /// `cpu`.
@@ -174,6 +177,9 @@ impl Sweep {
                 tasks(&tasks::outline(&subject.recipe), item.batch, &item.modes, &options, &machine)
             {
                 options.price(&machine, &task)?;
+                contenders
+                    .iter()
+                    .try_for_each(|it| ranks::require(Benchmark::Workload(subject), &task, it))?;
                 match memory::require(subject, &task, wanted.experiment, available) {
                     Err(PlanError::Memory(reason)) if !options.names(&subject.recipe) => {
                         oversized.push((task, reason))
@@ -192,6 +198,9 @@ impl Sweep {
                 tasks(&own.outline(), batch, &or(modes, own.modes.clone()), &options, &machine)
             {
                 options.price(&machine, &task)?;
+                contenders
+                    .iter()
+                    .try_for_each(|it| ranks::require(Benchmark::Own(own), &task, it))?;
                 own.prepare(&task)?;
                 all.push((index, task));
             }
@@ -216,11 +225,15 @@ impl Sweep {
 
     /// With one of its contenders, for tasks that the caller brings.
     pub(crate) fn alone(&self, contender: &Contender) -> Self {
+        self.with_contenders(vec![contender.clone()])
+    }
+
+    pub(crate) fn with_contenders(&self, contenders: Vec<Contender>) -> Self {
         let (subjects, own_models, tasks, oversized, ceilings) = Default::default();
         Self {
             experiment: self.experiment,
             options: self.options.clone(),
-            contenders: vec![contender.clone()],
+            contenders,
             reference: self.reference.clone(),
             machine: self.machine.clone(),
             store: Store::at(self.store.folder()),

@@ -15,6 +15,7 @@ mod memory;
 mod number;
 mod optimiser;
 mod shape;
+mod sharing;
 mod state;
 mod typing;
 mod zeros;

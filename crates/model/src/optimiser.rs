@@ -44,6 +44,8 @@ pub enum Slot {
     MeanGradient,
     /// The number of steps taken: one scalar for all parameters.
     Steps,
+    /// The step before's gradient, where updates are stale.
+    StaleGradient,
 }
 
 impl Slot {
@@ -53,6 +55,7 @@ impl Slot {
             Self::SecondMoment => "second_moment",
             Self::MeanGradient => "mean_gradient",
             Self::Steps => "steps",
+            Self::StaleGradient => "stale_gradient",
         }
     }
 }

@@ -22,16 +22,11 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Contest<'a> {
-    /// Loaders and compressed models have sections of their own.
     pub fn all(records: &'a [Record]) -> Vec<Self> {
-        lineups(
-            records
-                .iter()
-                .filter(|it| !matches!(it.experiment, Experiment::Loaders | Experiment::Compress)),
-        )
-        .iter()
-        .map(|lineup| Self::new(lineup))
-        .collect()
+        lineups(records.iter().filter(|it| !it.experiment.stands_apart()))
+            .iter()
+            .map(|lineup| Self::new(lineup))
+            .collect()
     }
 
     fn new(lineup: &[&'a Record]) -> Self {
@@ -93,6 +88,7 @@ impl<'a> Contest<'a> {
             (Experiment::Train, _) => "learning",
             (Experiment::Loaders, _) => "loading",
             (Experiment::Compress, _) => "compression",
+            (Experiment::Transfer | Experiment::Timelines, _) => "communication",
             (Experiment::Infer, _) => "quality and latency",
         };
         format!("{}, {activity}", self.subject())
@@ -106,7 +102,7 @@ impl<'a> Contest<'a> {
         }
         let mut conditions = vec![
             format!("batch {}", task.batch),
-            units::counted(task.threads, "thread"),
+            crate::scaling::seating(task),
             task.precision.clone(),
             task.device.clone(),
             format!("seed {}", task.seed),

@@ -120,7 +120,8 @@ fn section(gate: &Gate) -> Section {
             after.task.mode.to_string(),
             backend,
             after.task.batch.to_string(),
-            after.task.threads.to_string(),
+            after.task.ranks.map(|ranks| format!("{ranks} × ")).unwrap_or_default()
+                + &after.task.threads.to_string(),
         ];
         let steps = [before, after].map(|record| or_none(record.step_ms.map(units::milliseconds)));
         let change = [

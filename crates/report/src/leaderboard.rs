@@ -89,6 +89,9 @@ impl Row {
             self_reported: record.self_reported,
             hardware: match record.is_imported() {
                 true => record.hardware().to_owned(),
+                false if record.task.ranks.is_some() => {
+                    format!("{}, from {}", crate::scaling::seating(&record.task), record.hardware())
+                }
                 false if record.task.device == "cpu" => format!(
                     "{} of {}",
                     units::counted(record.task.threads, "thread"),

@@ -13,6 +13,7 @@ mod loaders;
 mod profile;
 pub mod quality;
 mod roofline;
+pub mod scaling;
 mod section;
 mod seeds;
 mod serving;
@@ -26,7 +27,7 @@ pub mod units;
 pub use html::page;
 pub use seeds::spreads;
 pub use terminal::{
-    Align, Table, Terminal, analyses, compression, leaderboards, loaders, recommendations, studies,
-    summary,
+    Align, Table, Terminal, analyses, compression, leaderboards, loaders, ranks, recommendations,
+    studies, summary,
 };
 pub use text::{printable, printable_lines, shell_command};

@@ -101,6 +101,9 @@ pub enum Quantity {
     Error,
     TimesSmaller,
     TimesFaster,
+    Ranks,
+    Bytes,
+    BytesASecond,
 }
 
 pub struct Point {

@@ -52,6 +52,10 @@ pub fn bytes(bytes: u64) -> String {
     }
 }
 
+pub(crate) fn decimal_bytes(bytes: f64) -> String {
+    scaled(bytes, 1000.0, &["B", "kB", "MB", "GB"])
+}
+
 pub(crate) fn flops(operations: f64) -> String {
     scaled(operations, 1000.0, &["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"])
 }

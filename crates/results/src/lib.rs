@@ -11,6 +11,7 @@ mod loading;
 mod machine;
 mod profile;
 mod record;
+mod scaling;
 mod store;
 mod timelines;
 mod timing;
@@ -32,6 +33,7 @@ pub use record::{
     DataInfo, Experiment, FORMAT, Goal, Lineup, Mode, ModelInfo, Record, SourceFile, Stage, Status,
     Task, new_id, now,
 };
+pub use scaling::{Device, Link, Placement, Prediction, Scaling};
 pub use store::{Loaded, MAX_RECORD_BYTES, SkipCause, Skipped, Store, StoreError};
 pub use timelines::{PathPart, RankTimeline, Timelines};
 pub use timing::{Round, Timing, Turn};

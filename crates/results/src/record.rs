@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ceilings, Check, Clocks, Compression, Inference, Latency, Loading, Machine, Op, Origin,
-    Outside, Price, Profile, Repeat, Timing, Training, Trial,
+    Outside, Price, Profile, Repeat, Scaling, Timelines, Timing, Training, Trial,
 };
 
 /// The stored format's version. Adding a field or an experiment does not raise it.
@@ -113,6 +113,8 @@ pub struct Record {
     pub profile: Option<Profile>,
     pub loading: Option<Loading>,
     pub compression: Option<Compression>,
+    pub scaling: Option<Scaling>,
+    pub timelines: Option<Timelines>,
     /// Measured on the task's threads, beside it.
     pub ceilings: Option<Ceilings>,
     pub clocks: Option<Clocks>,
@@ -185,6 +187,8 @@ impl Record {
             profile: None,
             loading: None,
             compression: None,
+            scaling: None,
+            timelines: None,
             ceilings: None,
             clocks: None,
             price: None,
@@ -230,6 +234,17 @@ pub enum Experiment {
     Kernels,
     Loaders,
     Compress,
+    /// Of `kernels`, between ranks.
+    Transfer,
+    /// Of `scale`, on a user's traces.
+    Timelines,
+}
+
+impl Experiment {
+    /// Whether its records are shown only in sections of their own, and never as a contest.
+    pub fn stands_apart(self) -> bool {
+        matches!(self, Self::Loaders | Self::Compress | Self::Transfer | Self::Timelines)
+    }
 }
 
 /// What `quality` measures, and what it should reach.
@@ -279,6 +294,26 @@ pub struct Task {
     /// Sizes of the model's named dimensions other than the batch.
     #[serde(default)]
     pub dims: BTreeMap<String, usize>,
+    /// If several share the batch, each with so many `threads`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
+    /// Each rank's, unless all are on the record's machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+}
+
+impl Task {
+    pub fn rank_count(&self) -> usize {
+        self.ranks.unwrap_or(1)
+    }
+
+    pub fn host_count(&self) -> usize {
+        self.hosts.chunk_by(|a, b| a == b).count().max(1)
+    }
+
+    pub fn threads_in_all(&self) -> usize {
+        self.threads * self.rank_count()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

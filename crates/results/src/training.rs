@@ -54,6 +54,8 @@ pub struct Sitting {
     pub from_samples: u64,
     pub backend: String,
     pub threads: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
     pub device: String,
     pub cpu: String,
     pub planned_samples: u64,

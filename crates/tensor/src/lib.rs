@@ -169,6 +169,33 @@ impl Tensor {
         )
     }
 
+    /// Tensors of one type and shape, one after another along an axis; `None` for any others.
+    pub fn concat(parts: &[Self], axis: usize) -> Option<Self> {
+        fn joined<T: Copy>(parts: Option<Vec<&[T]>>, rows: usize) -> Option<Vec<T>> {
+            let (parts, mut all) = (parts?, Vec::new());
+            for row in 0..rows {
+                for part in &parts {
+                    all.extend(&part[row * part.len() / rows..(row + 1) * part.len() / rows]);
+                }
+            }
+            Some(all)
+        }
+        let mut shape = parts.first()?.shape.clone();
+        let rows = shape.get(..axis)?.iter().product();
+        parts.iter().all(|part| part.shape == shape).then_some(())?;
+        *shape.get_mut(axis)? *= parts.len();
+        let truths = parts.iter().map(|part| match &part.elements {
+            Elements::Bool(all) => Some(&all[..]),
+            _ => None,
+        });
+        let elements = match parts[0].dtype() {
+            DType::F32 => Elements::F32(joined(parts.iter().map(Self::as_f32).collect(), rows)?),
+            DType::I64 => Elements::I64(joined(parts.iter().map(Self::as_i64).collect(), rows)?),
+            DType::Bool => Elements::Bool(joined(truths.collect(), rows)?),
+        };
+        Some(Self::new(shape, elements))
+    }
+
     /// Floats become integers by rounding towards zero, and any number but zero is true.
     pub fn cast(&self, dtype: DType) -> Self {
         if dtype == self.dtype() {

@@ -10,6 +10,7 @@ from torch.profiler import ProfilerActivity, record_function
 from torch.profiler import profile as profiler
 
 from .channel import Message, exactly, time_steps
+from .torch_ranks import meet
 from .torch_session import Stepping
 
 
@@ -22,6 +23,7 @@ def profile(session: Stepping, request: Message) -> Message:
             return session.step()
 
     activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if session.on_gpu else [])]
+    meet()
     recorder = profiler(activities=activities, record_shapes=True)
     with marked_layers(session), session.mode(), recorder:
         reply, result = time_steps(exactly(request["steps"]), step)

@@ -19,6 +19,7 @@ from .channel import OPTIONS, Message, UnsupportedError
 from .torch_cells import unfuse
 from .torch_checkpoint import checkpoint_blocks
 from .torch_modes import autograd, in_precision
+from .torch_ranks import replicated
 
 LOSS = "compute_loss"
 
@@ -75,6 +76,8 @@ class Program:
             for entry in self.job["entries"]:
                 method = {"infer": "forward", "train": LOSS}.get(entry, entry)
                 setattr(model, method, in_precision(self.job, getattr(model, method)))
+        if "rank" in self.job and self.trains:
+            setattr(model, LOSS, replicated(self.job, model, getattr(model, LOSS)))
         return model.train(self.trains)
 
     def compile(self, model: nn.Module) -> None:

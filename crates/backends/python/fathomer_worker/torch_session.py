@@ -17,6 +17,7 @@ from .channel import Handler, Message, number, time_steps
 from .torch_check import DONE, save
 from .torch_modes import autograd
 from .torch_program import Program, as_tuple
+from .torch_ranks import meet
 
 SLOT_PREFIX = "optimiser."
 STEPS = "optimiser.steps"
@@ -68,6 +69,7 @@ class Stepping(ABC):
         return result
 
     def time(self, request: Message) -> Message:
+        meet()
         with self.mode():
             return self.judged(*time_steps(request, self.step))
 

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 
+from . import torch_ranks
 from .channel import OPTIONS, Handler, Message, UnsupportedError, serve
 from .torch_profile import profile
 from .torch_program import Program
@@ -19,15 +20,23 @@ PROBE_ELEMENTS_A_THREAD = 1 << 16
 
 def load(handlers: dict[str, Handler], request: Message) -> Message:
     job = request["job"]
+    job["device"] = torch_ranks.device_of(job)
     settings = use_threads(job["threads"]) | use_device(torch.device(job["device"]))
+    if "rank" in job:
+        settings |= torch_ranks.join(job)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = job["cache"]
     start = time.perf_counter()
+    if job["kind"] == "transfer":
+        handlers["time"] = torch_ranks.all_reducer(job)
+        return {"type": "loaded", "settings": settings, "setup_seconds": time.perf_counter() - start}
     session: Stepping
     if job["kind"] == "model":
         session = Session(program := Program(job))
         source = "edited" if "source" in job["options"] else "generated"
         settings |= {"layout": program.layout, "source": source}
         settings["checkpoint"] = OPTIONS.get("checkpoint", "off")
+        if "rank" in job:
+            settings["bucket"] = str(torch_ranks.bucket_bytes(job))
         usual = "fused" if source == "generated" else "as written"
         settings |= {key: OPTIONS.get(key, usual) for key in ("rnn", "update")}
     else:
@@ -99,7 +108,7 @@ def hello() -> Message:
     return {
         "name": "torch",
         "versions": versions,
-        "jobs": ["model", "pytorch"],
+        "jobs": ["model", "pytorch", "transfer"],
         "requests": ["call", "save", "restore", "profile"],
         "devices": devices,
         "precisions": ["f32", "bf16", "f16"],

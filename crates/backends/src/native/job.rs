@@ -1,13 +1,15 @@
 //! A model job on the built-in engine.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use fathomer_engine::{Compiled, Engine, Purpose, Request};
 use fathomer_model::State;
 use fathomer_tensor::{FloatFile, Tensor, Tensors, load, save};
 
 use super::Outcome;
+use super::peers::{self, Peers};
 use super::plans::digest;
 use super::settings::Settings;
 use super::timeline::Timeline;
@@ -25,6 +27,7 @@ pub struct Loaded {
     batches: Vec<Tensors>,
     steps_timed: usize,
     setup_seconds: f64,
+    peers: Option<Arc<dyn Peers>>,
 }
 
 fn request(job: &ModelJob, purpose: Purpose, supplied_draws: bool) -> Request {
@@ -72,10 +75,13 @@ fn dump(engine: &Engine, request: &Request, setup: &Setup, folder: &Path) -> Out
 }
 
 impl Loaded {
-    pub fn new(job: ModelJob, settings: Settings) -> Outcome<Self> {
+    pub fn new(job: ModelJob, mut settings: Settings) -> Outcome<Self> {
         let started = Instant::now();
         let model = serde_json::from_slice(&std::fs::read(&job.model)?)?;
+        settings.engine.team.cuts = settings.layout.first_nodes(&model)?;
         let mut engine = Engine::new(model, settings.engine.clone())?;
+        let peers = job.setup.rank.as_ref().map(|rank| peers::join(rank, settings.layout.replicas));
+        let peers = peers.transpose()?.inspect(|peers| engine.join(peers.clone()));
         // Before the weights come, so that tuning does not raise the peak of memory.
         let step = compile(&mut engine, &settings, &request(&job, Purpose::Step, false))?;
         load_weights(&mut engine, &job.weights)?;
@@ -91,11 +97,12 @@ impl Loaded {
         if batches.is_empty() {
             return Err("the job has no batch".into());
         }
-        Ok(Self { job, settings, engine, step, batches, steps_timed: 0, setup_seconds })
+        Ok(Self { job, settings, engine, step, batches, steps_timed: 0, setup_seconds, peers })
     }
 
     pub fn describe(&self) -> Reply {
         let mut settings = self.settings.in_force(self.engine.passes_of(self.step));
+        settings.extend(self.peers.iter().flat_map(|peers| peers.settings()));
         // The harness holds every worker to the settings that were checked.
         let tactics = self.engine.tactics_of(self.step);
         if !tactics.is_empty() {
@@ -149,6 +156,7 @@ impl Loaded {
     /// A step's time includes copying its batch into the engine's memory.
     pub fn time(&mut self, time: Time) -> Outcome<Reply> {
         let (mut step_seconds, no_draws) = (Vec::new(), Tensors::new());
+        let waited_before = self.meet();
         let (started, cpu_before) = (Instant::now(), cpu_seconds());
         while !time.is_met(step_seconds.len(), started.elapsed().as_secs_f64()) {
             let clock = Instant::now();
@@ -161,24 +169,43 @@ impl Loaded {
             step_seconds.push(elapsed.as_secs_f64());
             self.steps_timed += 1;
         }
-        Ok(self.timed(step_seconds, cpu_seconds() - cpu_before))
+        let (waited, total) = (self.peers.as_ref().map(|peers| peers.waited()), started.elapsed());
+        let mut timed = self.timed(step_seconds, cpu_seconds() - cpu_before);
+        timed.figures.extend(waited.map(|all| {
+            ("rank_waiting_share".to_owned(), (all - waited_before).div_duration_f64(total))
+        }));
+        Ok(Reply::Timed(timed))
+    }
+
+    /// Lets all ranks begin together. Gives how long this one has waited in steps so far.
+    fn meet(&self) -> Duration {
+        self.peers
+            .as_ref()
+            .inspect(|peers| peers.meet())
+            .map(|peers| peers.waited())
+            .unwrap_or_default()
     }
 
     /// Writes nothing until the last step is over.
     pub fn profile(&mut self, profile: &Profile) -> Outcome<Reply> {
-        let mut timeline = Timeline::new(self.engine.operations(self.step));
+        let mut timeline = Timeline::new(
+            self.engine.operations(self.step),
+            &self.settings.engine.team,
+            &self.job.setup,
+        );
         let cpu_before = cpu_seconds();
         for _ in 0..profile.steps {
             let batch = &self.batches[self.steps_timed % self.batches.len()];
+            self.meet();
             timeline.steps.push(self.engine.watch(self.step, &[batch])?);
             self.steps_timed += 1;
         }
         let reply = self.timed(timeline.step_seconds(), cpu_seconds() - cpu_before);
         timeline.write(&profile.out)?;
-        Ok(reply)
+        Ok(Reply::Timed(reply))
     }
 
-    fn timed(&self, step_seconds: Vec<f64>, cpu_seconds: f64) -> Reply {
+    fn timed(&self, step_seconds: Vec<f64>, cpu_seconds: f64) -> Timed {
         let outputs = self.engine.outputs(self.step);
         let is_finite =
             |tensor: &Tensor| tensor.as_f32().into_iter().flatten().all(|x| x.is_finite());
@@ -188,7 +215,7 @@ impl Loaded {
             ("hidden_copy_share", (1.0 - copying.waited.div_duration_f64(copying.busy)).max(0.0)),
         ];
         let figures = figures.into_iter().filter(|_| copying.bytes > 0);
-        Reply::Timed(Timed {
+        Timed {
             figures: figures.map(|(name, figure)| (name.to_owned(), figure)).collect(),
             step_seconds,
             loss: loss(&outputs),
@@ -196,7 +223,7 @@ impl Loaded {
             cpu_seconds,
             peak_memory_bytes: peak_memory_bytes(),
             device_memory_bytes: None,
-        })
+        }
     }
 
     /// Compiles for each new shape, outside the time that it reports.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use fathomer_engine::{Budget, Isa, Method, Options, Passes};
+use fathomer_engine::{Budget, Isa, Method, Options, Passes, Team};
 
 use super::plans::PlanFile;
 use crate::protocol::Setup;
+use crate::ranks::Layout;
 use crate::{Host, options};
 
 const ALGORITHMS: [(&str, Method); 3] =
@@ -18,11 +19,15 @@ pub struct Settings {
     pub handicap: f64,
     pub plans: Option<PlanFile>,
     pub dump: Option<PathBuf>,
+    /// The engine's team lacks its cuts until the model is known.
+    pub layout: Layout,
 }
 
 impl Settings {
     /// Fails with the reason why this machine cannot do as asked.
-    pub fn read(Setup { options, threads, seed, trains, .. }: &Setup) -> Result<Self, String> {
+    pub fn read(
+        Setup { options, threads, seed, trains, rank, .. }: &Setup,
+    ) -> Result<Self, String> {
         let switch =
             |name: &str, default: bool| options.get(name).map_or(default, |value| value == "on");
         let mut passes = if switch("passes", true) { Passes::ALL } else { Passes::NONE };
@@ -55,9 +60,30 @@ impl Settings {
         }
         // With nowhere to keep its choices, each worker would time a plan that was never checked.
         passes.tune &= plans.is_some();
-        let engine =
-            Options { threads: *threads, isa, passes, seed: *seed, conv, budget, trains: *trains };
-        Ok(Self { engine, handicap, plans, dump: path("dump") })
+        let (index, ranks) = rank.as_ref().map_or((0, 1), |rank| (rank.index, rank.of));
+        let (layout, bucket) =
+            (Layout::of(options, ranks)?, options.get("bucket").map(|typed| options::size(typed)));
+        let team = Team {
+            replicas: layout.replicas,
+            stage: index / layout.replicas,
+            micro: layout.micro,
+            bucket_len: bucket.transpose()?.map_or(Team::ALONE.bucket_len, |bytes| {
+                bytes.unwrap_or(usize::MAX) / size_of::<f32>()
+            }),
+            is_stale: switch("stale", false),
+            ..Team::ALONE
+        };
+        let engine = Options {
+            threads: *threads,
+            isa,
+            passes,
+            seed: *seed,
+            conv,
+            budget,
+            trains: *trains,
+            team,
+        };
+        Ok(Self { engine, handicap, plans, dump: path("dump"), layout })
     }
 
     /// With the passes that the step's plan has.
@@ -79,6 +105,16 @@ impl Settings {
             ("memory", budget.as_ref().map_or("unlimited".to_owned(), |it| it.bytes.to_string())),
         ];
         let all = switches.chain(words).map(|(name, word)| (name, word.to_owned())).chain(numbers);
-        all.map(|(name, value)| (name.to_owned(), value)).collect()
+        let Team { replicas, micro, bucket_len, is_stale, .. } = self.engine.team;
+        let of_team = [
+            (replicas > 1).then(|| ("replicas", replicas.to_string())),
+            (replicas > 1).then(|| ("bucket", (bucket_len * size_of::<f32>()).to_string())),
+            (!self.layout.cuts.is_empty()).then(|| ("cut", self.layout.cuts.join("+"))),
+            (micro > 1).then(|| ("micro", micro.to_string())),
+            is_stale.then(|| ("stale", "on".to_owned())),
+        ];
+        all.chain(of_team.into_iter().flatten())
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
 }

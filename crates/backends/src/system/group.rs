@@ -1,6 +1,7 @@
 //! A worker's process group: started on chosen CPUs, suspended, resumed and killed as one.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -24,13 +25,13 @@ pub struct Group {
 }
 
 impl Group {
-    /// Starts `command` on `threads` CPUs, with any `channel` open in it.
+    /// Starts `command` on some CPUs, with any `channel` open in it.
     pub fn start(
         mut command: Command,
         channel: Option<UnixStream>,
-        threads: usize,
+        cpus: Range<usize>,
     ) -> io::Result<Self> {
-        let cpus = cpu_set(threads)?;
+        let cpus = cpu_set(cpus)?;
         let mut reaper = Reaper::of_group()?;
         command
             .process_group(0)
@@ -130,7 +131,7 @@ impl Drop for Group {
     }
 }
 
-fn checked(result: libc::c_int) -> io::Result<()> {
+pub(super) fn checked(result: libc::c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 

@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io, mem};
 
-/// Up to `count` of the CPUs that this process may use; always the same ones.
-pub(super) fn cpu_set(count: usize) -> io::Result<libc::cpu_set_t> {
+/// Some of the CPUs that this process may use, always in the same order. Places wrap round.
+pub(super) fn cpu_set(places: Range<usize>) -> io::Result<libc::cpu_set_t> {
     // SAFETY: all zeroes is an empty set, the size passed is its own, and each index is inside it.
     unsafe {
         let mut set: libc::cpu_set_t = mem::zeroed();
@@ -20,7 +21,7 @@ pub(super) fn cpu_set(count: usize) -> io::Result<libc::cpu_set_t> {
             fs::read_to_string(path).unwrap_or_else(|_| cpu.to_string())
         });
         libc::CPU_ZERO(&mut set);
-        chosen.into_iter().take(count).for_each(|cpu| libc::CPU_SET(cpu, &mut set));
+        places.for_each(|place| libc::CPU_SET(chosen[place % chosen.len()], &mut set));
         Ok(set)
     }
 }

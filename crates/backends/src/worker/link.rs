@@ -1,12 +1,13 @@
 //! Lines to and from a live process, never waiting for ever on a dead or stuck one.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::log::{FLOOD_BYTES, Log, printable};
-use super::{Fault, FaultKind};
+use super::{Endable, Fault, FaultKind};
 use crate::protocol::{MAX_LINE_BYTES, Reply, Request};
 use crate::system::Group;
 
@@ -22,7 +23,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(mut command: Command, threads: usize) -> io::Result<Self> {
+    pub fn open(mut command: Command, cpus: Range<usize>) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(TICK))?;
         socket.set_write_timeout(Some(EXIT_GRACE))?;
@@ -30,7 +31,7 @@ impl Link {
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let log = Log::drain(reader)?;
         Ok(Self {
-            group: Group::start(command, Some(theirs), threads)?,
+            group: Group::start(command, Some(theirs), cpus)?,
             log,
             socket,
             unread: Vec::new(),
@@ -38,7 +39,7 @@ impl Link {
     }
 
     /// `phase` completes "the worker crashed while …".
-    pub fn send(&mut self, request: &Request, phase: &str) -> Result<(), Fault> {
+    fn send(&mut self, request: &Request, phase: &str) -> Result<(), Fault> {
         let mut line = serde_json::to_vec(request).map_err(|error| {
             self.fault(FaultKind::Failed, format!("cannot write the request for {phase}: {error}"))
         })?;
@@ -51,6 +52,25 @@ impl Link {
             // If it has gone, `receive` finds out how, and reads any reason that it left.
             _ => Ok(()),
         }
+    }
+
+    pub fn ask(
+        &mut self,
+        request: &Request,
+        deadline: Duration,
+        phase: &str,
+    ) -> Result<Reply, Fault> {
+        self.send(request, phase)?;
+        self.receive(deadline, phase)
+    }
+
+    /// Returns once none of its threads can run, or else lets them run again.
+    pub fn set_suspended(&mut self, is_suspended: bool) -> Result<(), Fault> {
+        let (result, verb) = match is_suspended {
+            true => (self.group.suspend(), "suspend"),
+            false => (self.group.resume(), "resume"),
+        };
+        result.map_err(|e| self.fault(FaultKind::Failed, format!("cannot {verb} the worker: {e}")))
     }
 
     pub fn receive(&mut self, deadline: Duration, phase: &str) -> Result<Reply, Fault> {
@@ -119,14 +139,10 @@ impl Link {
         let message = format!("the worker flooded its output with over {limit} MiB while {phase}");
         self.fault(FaultKind::Failed, message)
     }
+}
 
-    pub fn broke_protocol(&mut self, phase: &str, cause: &str) -> Fault {
-        let message = format!("the worker broke the protocol while {phase}: {cause}");
-        self.fault(FaultKind::Failed, message)
-    }
-
-    /// Ends the worker: after a fault, nothing that it says can be trusted.
-    pub fn fault(&mut self, kind: FaultKind, message: String) -> Fault {
+impl Endable for Link {
+    fn fault(&mut self, kind: FaultKind, message: String) -> Fault {
         self.group.end();
         self.log.settle();
         Fault { kind, message, log_tail: self.log.tail() }

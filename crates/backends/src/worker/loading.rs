@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Fault, FaultKind, Worker, refusal};
+use super::{Endable, Fault, FaultKind, Worker, refusal};
 use crate::protocol::{LOADER, Loaded, LoaderJob, Reply, Request, Show, Take, Taken};
 
 /// A large dataset is given time to be converted even at fifty samples a second.

@@ -16,6 +16,7 @@ use fathomer_kernels::MatrixMut;
 
 use super::Tier;
 use crate::plan::{Access, MOST_LENT, Plan, Space, Step, Transfer};
+use crate::{Exchange, Fabric};
 
 /// The inputs of `Space::Lent`, which no step writes.
 pub type Lent<'a> = [&'a [f32]; MOST_LENT];
@@ -26,6 +27,8 @@ pub struct Memory<'a> {
     arena: *mut [f32],
     lent: Lent<'a>,
     tier: Option<&'a Tier>,
+    fabric: Option<&'a dyn Fabric>,
+    inbox: *mut [f32],
     borrow: PhantomData<&'a mut [f32]>,
 }
 
@@ -78,7 +81,11 @@ impl<'a> Memory<'a> {
         lent: Lent<'a>,
         tier: Option<&'a Tier>,
     ) -> Self {
-        Self { plan, state, arena, lent, tier, borrow: PhantomData }
+        Self { plan, state, arena, lent, tier, fabric: None, inbox: &mut [], borrow: PhantomData }
+    }
+
+    pub fn joined(self, fabric: Option<&'a dyn Fabric>) -> Self {
+        Self { fabric, inbox: fabric.map_or(self.inbox, Fabric::inbox), ..self }
     }
 
     /// Gives a tile to `work`, unless the step's guard is false. A thread has one at a time.
@@ -122,6 +129,7 @@ impl<'a> Buffers<'a> {
         let (space, skipped) = match address.space {
             Space::State => (self.memory.state, range.start),
             Space::Arena => (self.memory.arena, range.start),
+            Space::Inbox => (self.memory.inbox, range.start),
             Space::Scratch => (self.tiles, 0),
             Space::Lent(at) => (std::ptr::from_ref(self.memory.lent[at]).cast_mut(), range.start),
         };
@@ -200,6 +208,13 @@ impl<'a> Buffers<'a> {
         let access = if is_spill { &self.step.reads[0] } else { &self.step.writes[0] };
         // SAFETY: a later step of this call waits for it, and claims the buffer as this one does.
         unsafe { self.tier().start(filed, self.window(access).part(0..len), is_spill) }
+    }
+
+    pub fn exchange(&self, exchange: Exchange) {
+        let fabric = self.memory.fabric.expect("an engine in a team has joined its fabric");
+        let whole = |access: &Access| self.window(access).part(0..access.len());
+        // SAFETY: a later step of this call waits for it, and claims the buffer as this one does.
+        unsafe { fabric.exchange(exchange, self.step.accesses().next().map_or(&mut [], whole)) }
     }
 
     pub fn wait(&self, count: usize) {

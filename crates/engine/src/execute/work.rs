@@ -34,6 +34,7 @@ pub fn run(isa: Isa, work: &Work, tile: Tile<'_>) -> Result<(), OutOfRange> {
         Work::Alignments(work) => return align(work, tile),
         Work::ScatterAdd(work) => scatter_add(isa, work, tile),
         &Work::Start(transfer) => tile.buffers.start(transfer),
+        &Work::Exchange(exchange) => tile.buffers.exchange(exchange),
         &Work::Await(count) => tile.buffers.wait(count),
     }
     Ok(())

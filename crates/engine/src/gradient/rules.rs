@@ -51,6 +51,10 @@ pub fn gradient(b: &Builder, node: &Node, y: Value, g: Value, input: usize) -> O
         | Op::Moments { .. }
         | Op::Spill(_)
         | Op::Fetch
+        | Op::BeginSum(..)
+        | Op::AwaitSum(_)
+        | Op::Send(_)
+        | Op::Receive(_)
         | Op::Fused(_)
         | Op::ConvFilterGradient(_)
         | Op::MaxPoolGradient(_)

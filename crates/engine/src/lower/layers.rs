@@ -5,7 +5,7 @@ use fathomer_kernels::reduce::Reducer;
 use fathomer_model::{Binary, DType, Layer, NodeId, Reduction, Unary};
 
 use super::{Lowering, Values, loops, losses, norms, windows};
-use crate::graph::{Builder, Element, Feed, Op, Value};
+use crate::graph::{Builder, Element, Op, Value};
 
 /// Far enough below any score that a softmax gives it nothing.
 const HIDDEN_SCORE: f64 = -1e30;
@@ -18,8 +18,7 @@ impl Lowering<'_> {
         let shape = ty.shape.clone();
         let output = match &node.layer {
             Layer::Input(name) => {
-                let feed = Feed::Tensor { name: name.clone(), dtype: node.outputs[0].dtype };
-                b.op(Op::Feed(feed), &[], ty)
+                self.feed(b, name, (node.outputs[0].dtype, ty), node.outputs[0].batch_axis())
             }
             Layer::Argument => unreachable!("a region is given its arguments"),
             Layer::State(state) => self.state(b, *state),

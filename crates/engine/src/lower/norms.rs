@@ -24,7 +24,8 @@ impl Lowering<'_> {
             let [mean, variance] = b.moments(x, &axes);
             let count = (b.ty(x).len() / shape[1]) as f64;
             for (at, batch) in [(3, mean), (4, b.mul(variance, count / (count - 1.0)))] {
-                let Some(state) = self.model.state_of(node.inputs[at]) else { continue };
+                let state = self.model.state_of(node.inputs[at]).filter(|_| self.part.get() == 0);
+                let Some(state) = state else { continue };
                 // A layer that is applied again moves its statistics again.
                 let old = self.unassign(state).unwrap_or(inputs[at]);
                 let moved = b.blend(old, b.reshape(batch, &shape[1..2]), momentum);

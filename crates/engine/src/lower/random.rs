@@ -17,8 +17,13 @@ impl Lowering<'_> {
 
     pub(super) fn normal(&self, b: &Builder, id: NodeId, shape: &[usize]) -> Value {
         let draw = self.random(b, id, Function::Normal, shape, DType::F32);
-        self.draws.borrow_mut().push((self.model.node(id).path(), DType::F32, draw));
+        self.draws.borrow_mut().push((id, DType::F32, draw));
         draw
+    }
+
+    /// A draw has its batch where its layer's output has, unless it is one for all.
+    pub(super) fn draw_axis(&self, id: NodeId, shape: &[usize]) -> Option<usize> {
+        self.model.node(id).outputs[0].batch_axis().filter(|_| !shape.is_empty())
     }
 
     /// A layer's own draw, or the one supplied for it.
@@ -31,10 +36,11 @@ impl Lowering<'_> {
         supplied: DType,
     ) -> Value {
         if self.supplied_draws {
-            let feed = Feed::Tensor { name: self.model.node(id).path(), dtype: supplied };
-            return b.op(Op::Feed(feed), &[], Type::float(shape));
+            let (path, axis) = (self.model.node(id).path(), self.draw_axis(id, shape));
+            return self.feed(b, &path, (supplied, Type::float(shape)), axis);
         }
-        let key = b.op(Op::Feed(Feed::Key { stream: id.0 as u64 }), &[], Type::integer([]));
+        let stream = id.0 as u64 | (self.part.get() as u64) << 32;
+        let key = b.op(Op::Feed(Feed::Key { stream }), &[], Type::integer([]));
         b.call(function, &[b.iota(shape), key])
     }
 
@@ -51,7 +57,7 @@ impl Lowering<'_> {
         if !self.supplied_draws {
             draw = b.binary(Function::Greater, probability, draw);
         }
-        self.draws.borrow_mut().push((self.model.node(id).path(), reported, draw));
+        self.draws.borrow_mut().push((id, reported, draw));
         draw
     }
 

@@ -5,6 +5,7 @@ use fathomer_kernels::reduce::Reducer;
 use fathomer_model::{Method, Model};
 
 use super::Class;
+use crate::Exchange;
 use crate::graph::Phase;
 use crate::plan::{Cheap, Packed, Role, Step, Work};
 
@@ -15,6 +16,7 @@ pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>
         (Work::Map(_), _) if functions.is_empty() => ("copy", Class::Movement),
         (Work::Start(_), _) => ("transfer_start", Class::Movement),
         (Work::Await(_), _) => ("transfer_wait", Class::Movement),
+        (&Work::Exchange(exchange), _) => (exchange_name(exchange), Class::Movement),
         _ if step.origin.phase == Phase::Update => (optimiser(model), Class::Optimiser),
         (Work::Map(_), Role::Other) => {
             let is_random =
@@ -65,6 +67,17 @@ pub(crate) fn name_of(model: &Model, step: &Step) -> (String, Class, Vec<String>
         class,
         functions.iter().map(|function| format!("{function:?}").to_lowercase()).collect(),
     )
+}
+
+fn exchange_name(exchange: Exchange) -> &'static str {
+    match exchange {
+        Exchange::BeginSum { .. } => "all_reduce_start",
+        Exchange::AwaitSum { .. } => "all_reduce_wait",
+        Exchange::Send(_) => "send",
+        Exchange::Receive(_) => "receive_wait",
+        Exchange::AwaitSends => "send_wait",
+        Exchange::Barrier => "barrier_wait",
+    }
 }
 
 fn optimiser(model: &Model) -> &'static str {

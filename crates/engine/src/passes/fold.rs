@@ -25,7 +25,7 @@ pub fn fold(graph: &Graph, assigned: &[bool]) -> Graph {
         node.uses().for_each(|used| uses[used.node] += 1);
         is_steady.push(match node.op {
             Op::State(id) => !assigned[id.0],
-            Op::Feed(_) | Op::Scan(_) => false,
+            Op::Feed(_) | Op::Scan(_) | Op::Receive(_) => false,
             _ => node.uses().all(|used| is_steady[used.node]),
         });
     }

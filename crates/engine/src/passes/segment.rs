@@ -34,7 +34,7 @@ struct Segmenter<'a> {
     made: HashMap<(Value, Option<usize>, Option<Phase>), Value>,
 }
 
-pub fn segment(Program { graph, sinks }: &Program, filed: Streamed<'_>) -> Program {
+pub fn segment(Program { graph, sinks, inbox }: &Program, filed: Streamed<'_>) -> Program {
     let mut all =
         Segmenter { graph, filed, b: Builder::default(), cuts: Vec::new(), made: HashMap::new() };
     for (id, node) in graph.nodes.iter().enumerate() {
@@ -76,7 +76,7 @@ pub fn segment(Program { graph, sinks }: &Program, filed: Streamed<'_>) -> Progr
             new_sinks.push(Sink::Rows(id, first));
         }
     }
-    Program { graph: all.b.finish(results), sinks: new_sinks }
+    Program { graph: all.b.finish(results), sinks: new_sinks, inbox: *inbox }
 }
 
 fn ranges(Cut { axis, each }: Cut, shape: &[usize]) -> impl Iterator<Item = Range<usize>> + use<> {

@@ -72,6 +72,7 @@ impl Account {
             | Work::PackCheaply(..)
             | Work::Gather(_)
             | Work::Alignments(_)
+            | Work::Exchange(_)
             | Work::Start(_)
             | Work::Await(_) => 0.0,
         }

@@ -32,10 +32,13 @@ impl Planner<'_> {
 
     /// Makes a view's elements end up, row-major, in a place that nothing reads meanwhile.
     pub fn store(&mut self, view: &View, to: Place, since: usize) {
-        let order = row_major(view.shape.len());
-        match self.makers(view, &order, since) {
+        self.store_in_order(view, to, &row_major(view.shape.len()), since);
+    }
+
+    pub fn store_in_order(&mut self, view: &View, to: Place, order: &[usize], since: usize) {
+        match self.makers(view, order, since) {
             Some(_) => self.move_buffer(view, to),
-            None => self.copy_to(view, to, &order),
+            None => self.copy_to(view, to, order),
         }
     }
 

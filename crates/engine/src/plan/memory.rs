@@ -20,6 +20,8 @@ pub enum Space {
     Scratch,
     /// This one of the inputs that are read where the caller has them.
     Lent(usize),
+    /// Where other stages write.
+    Inbox,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,7 @@ pub(super) enum Home {
     Scratch,
     Lent(usize),
     Filed(Filed),
+    Inbox(usize),
 }
 
 impl Buffer {
@@ -101,7 +104,7 @@ pub(super) fn allocate(
     let (mut starts, mut pinned_len, mut temporaries) = (vec![0; buffers.len()], 0, Vec::new());
     for (id, &Buffer { len, home, .. }) in buffers.iter().enumerate() {
         match home {
-            Home::State(start) => starts[id] = start,
+            Home::State(start) | Home::Inbox(start) => starts[id] = start,
             Home::Pinned => {
                 starts[id] = pinned_len;
                 pinned_len += len.next_multiple_of(ALIGNMENT);
@@ -119,6 +122,7 @@ pub(super) fn allocate(
         let space = match buffers[root.buffer].home {
             Home::State(_) => Space::State,
             Home::Scratch => Space::Scratch,
+            Home::Inbox(_) => Space::Inbox,
             Home::Lent(input) => Space::Lent(input),
             _ => Space::Arena,
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fathomer_kernels::{Isa, from_integer};
 use fathomer_model::DType;
 
+use super::exchanges::Exchanges;
 use super::grid::gcd;
 use super::loops::OpenLoop;
 use super::memory::{self, ALIGNMENT, Buffer, Home, MOST_LENT};
@@ -13,8 +14,8 @@ use super::{
     Access, Account, Feed, Grid, Method, Place, Plan, Port, Problem, Schedule, StateLayout, Step,
     Tactics, Work, steady, transfers,
 };
-use crate::Passes;
 use crate::graph::{Element, Expression, Graph, Node, Op, Origin, Phase, Program, Sink};
+use crate::{Exchange, Passes};
 
 /// What a plan is made for.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +39,7 @@ pub(super) struct Planner<'a> {
     pub steps: Vec<Step>,
     pub problems: BTreeMap<String, Problem>,
     pub spilled_len: usize,
+    pub exchanges: Exchanges,
     scratch_len: usize,
     constants: Vec<(Place, f32)>,
     feeds: Vec<(Feed, Port)>,
@@ -51,13 +53,15 @@ pub(super) struct Planner<'a> {
 pub fn plan(program: &Program, layout: &StateLayout, target: &Target, tactics: &Tactics) -> Plan {
     let assigned = program.assigned(layout.states.len());
     let mut planner = Planner::new(target, layout, tactics, &assigned);
+    planner.exchanges = Exchanges::of(&program.graph);
     let results = planner.graph(&program.graph, &[]);
+    planner.await_sends();
 
     let (mut outputs, mut assignments) = (Vec::new(), Vec::new());
     for ((sink, view), result) in program.sinks.iter().zip(results).zip(&program.graph.results) {
         match sink {
             Sink::State(id) => assignments.push((id.0, view)),
-            Sink::Rows(..) => {}
+            Sink::Rows(..) | Sink::Others => {}
             Sink::Output { name, dtype } => {
                 planner.origin = program.graph.nodes[result.node].origin;
                 let place = Place::start(planner.buffer(view.len(), Home::Pinned));
@@ -68,7 +72,10 @@ pub fn plan(program: &Program, layout: &StateLayout, target: &Target, tactics: &
     }
     planner.origin = Origin { layer: None, phase: Phase::Update };
     planner.overwrite(assignments, 0);
-    planner.finish(outputs, assigned)
+    if program.inbox.is_some() {
+        planner.exchange(Exchange::Barrier, Vec::new(), Vec::new());
+    }
+    Plan { inbox: program.inbox, ..planner.finish(outputs, assigned) }
 }
 
 impl<'a> Planner<'a> {
@@ -86,6 +93,7 @@ impl<'a> Planner<'a> {
             steps: Vec::new(),
             problems: BTreeMap::new(),
             spilled_len: 0,
+            exchanges: Exchanges::default(),
             scratch_len: 0,
             constants: Vec::new(),
             feeds: Vec::new(),
@@ -117,6 +125,7 @@ impl<'a> Planner<'a> {
             assigned,
             passes: target.passes,
             problems: problems.into_values().collect(),
+            inbox: None,
         }
     }
 
@@ -194,6 +203,11 @@ impl<'a> Planner<'a> {
 
             &Op::Spill(to) => self.spill(x[0], to),
             Op::Fetch => self.fetch(x[0]),
+
+            Op::BeginSum(bucket, parameters) => return self.begin_sum(*bucket, parameters, x),
+            &Op::AwaitSum(bucket) => return self.await_sum(bucket, x),
+            &Op::Send(edge) => self.send(edge, x[0]),
+            &Op::Receive(edge) => self.receive(edge, shape),
         };
         vec![view]
     }

@@ -51,6 +51,7 @@ impl Plan {
                 Space::State => 's',
                 Space::Arena | Space::Lent(_) => 'b',
                 Space::Scratch => 't',
+                Space::Inbox => 'i',
             };
             format!("{letter}{}[{}]", self.roots[access.place.buffer], access.len())
         };

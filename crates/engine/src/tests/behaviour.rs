@@ -17,7 +17,8 @@ fn plans_are_cached_by_shape_and_share_one_state() {
             (request(TRAIN, &specimen.dims, Purpose::Step), specimen.batch(0).unwrap());
         let compiled = engine.compile(&request).unwrap();
         engine.run(compiled, &[&batch]).unwrap();
-        let expected = reference.call(&lower(&specimen.model, &request).unwrap(), &batch);
+        let expected =
+            reference.call(&lower(&specimen.model, &request, &Team::ALONE).unwrap(), &batch);
         assert_close(
             "loss",
             &engine.outputs(compiled)["loss"].to_f64(),

@@ -73,7 +73,9 @@ fn a_deep_model_trains_in_a_third_of_its_memory() {
     assert!(held <= free / 3);
     assert_same(&found, &expected);
 
-    let lowered = lower(&specimen.model, &request(TRAIN, &specimen.dims, Purpose::Step)).unwrap();
+    let lowered =
+        lower(&specimen.model, &request(TRAIN, &specimen.dims, Purpose::Step), &Team::ALONE)
+            .unwrap();
     let economy = Economy { is_lean: true, kept: Some(0) };
     let frugal =
         compiling(&specimen.model, &usual(), |it| it.optimise(&lowered, economy, |_, _| {}));

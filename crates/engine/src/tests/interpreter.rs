@@ -243,6 +243,9 @@ impl Interpreter<'_> {
                 let plain = Node { op: window.map_or(Op::MatMul, Op::Conv), ..node.clone() };
                 return self.node(&plain, &[&left, &right], shapes, arguments);
             }
+            Op::BeginSum(..) | Op::AwaitSum(_) | Op::Send(_) | Op::Receive(_) => {
+                unreachable!("the interpreter is alone")
+            }
             Op::Detach | Op::CheapGradient(_) | Op::Reshape | Op::Spill(_) | Op::Fetch => {
                 y = x[0].to_vec()
             }

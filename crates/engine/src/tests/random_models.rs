@@ -45,7 +45,7 @@ fn check(seeds: u64, build: impl for<'b> Fn(&'b Builder, &mut ChaCha8Rng) -> Var
 
 /// Apart from planning and kernels, with all state in the slower tier and nothing kept.
 fn assert_each_pass_keeps_the_results(model: &Model, request: &Request, batch: &Tensors) {
-    let (lowered, budget) = (lower(model, request).unwrap(), budgets::within(400));
+    let (lowered, budget) = (lower(model, request, &Team::ALONE).unwrap(), budgets::within(400));
     let mut before = Reference::new(model);
     let expected = before.call(&lowered, batch);
     for (options, kept) in [(usual(), None), (budget, Some(0))] {

@@ -14,5 +14,6 @@ pub mod loaders;
 pub mod profile;
 pub mod report;
 pub mod run;
+pub mod scale;
 pub mod study;
 pub mod train;

@@ -5,7 +5,7 @@ use fathomer_measure::run::{Plan, Settings};
 use fathomer_results::Mode;
 
 use crate::gating::{Markdown, allowance};
-use crate::measuring::{SweepOptions, answer};
+use crate::measuring::{RankOptions, SweepOptions, answer};
 use crate::options::{PriceOptions, duration, mode};
 use crate::output::{Answer, Failure};
 use crate::progress::Display;
@@ -46,6 +46,8 @@ pub struct Args {
     prices: PriceOptions,
     #[command(flatten)]
     sweep: SweepOptions,
+    #[command(flatten)]
+    ranks: RankOptions,
 }
 
 impl Args {
@@ -54,7 +56,10 @@ impl Args {
             Settings { modes: self.mode, budget: self.budget, max_latency: self.max_latency },
             Display::new(),
         );
-        let options = Options { prices: self.prices.read()?, ..self.sweep.of(self.what)? };
+        let options = Options {
+            prices: self.prices.read()?,
+            ..self.ranks.add_to(self.sweep.of(self.what)?)?
+        };
         match (self.fail_if_slower, &self.markdown.markdown) {
             (Some(_), _) if options.contenders.len() < 2 => {
                 return Err(Failure::input(

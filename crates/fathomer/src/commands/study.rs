@@ -38,6 +38,9 @@ pub struct Args {
     /// The data [default: the file's `data`, else $FATHOMER_DATA, else Fathomer's cache]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// A host file, for cells with several `ranks` [default: this machine alone]
+    #[arg(long, value_name = "FILE")]
+    hosts: Option<PathBuf>,
     #[command(flatten)]
     prices: PriceOptions,
     #[command(flatten)]
@@ -56,6 +59,7 @@ impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
         let options = Options {
             data: self.data,
+            hosts: self.hosts.as_deref().map(fathomer_measure::Hosts::read).transpose()?,
             results: self.results.folder,
             prices: self.prices.read()?,
             ..Options::default()

@@ -6,7 +6,7 @@ use fathomer_data::Metric;
 use fathomer_measure::train::{Length, Plan, Resume, Settings, program};
 use fathomer_measure::{Options, Target};
 
-use crate::measuring::{SweepOptions, ranked};
+use crate::measuring::{RankOptions, SweepOptions, ranked};
 use crate::options::{PriceOptions, duration, one_of};
 use crate::output::{Answer, Failure};
 use crate::progress::Display;
@@ -22,8 +22,10 @@ Examples:
   fathomer train cifar10 --target 0.94 -- python train.py";
 
 /// The options of a training that Fathomer itself steers.
-const OURS_ALONE: [&str; 12] = [
+const OURS_ALONE: [&str; 14] = [
     "on",
+    "ranks",
+    "hosts",
     "batch",
     "precision",
     "weights",
@@ -77,6 +79,8 @@ pub struct Args {
     prices: PriceOptions,
     #[command(flatten)]
     sweep: SweepOptions,
+    #[command(flatten)]
+    ranks: RankOptions,
     /// What the leaderboard calls your program [default: its command]
     #[arg(long, requires = "program")]
     name: Option<String>,
@@ -90,7 +94,10 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
-        let mut options = Options { prices: self.prices.read()?, ..self.sweep.of(self.what)? };
+        let mut options = Options {
+            prices: self.prices.read()?,
+            ..self.ranks.add_to(self.sweep.of(self.what)?)?
+        };
         match (self.seeds, &options.seeds[..]) {
             (None, _) => {}
             (Some(count), &[first]) => {

@@ -98,7 +98,7 @@ impl Stage for Contest<'_> {
 
     fn start(&mut self, contender: usize) -> Result<(Worker, f64), Fault> {
         let (task, position) = self.passed[contender];
-        let started = self.cases[task].start(&self.sweep.contenders[position])?;
+        let started = self.cases[task].start(self.lineups[task].contender(position))?;
         Ok((started.worker, started.loaded.setup_seconds))
     }
 

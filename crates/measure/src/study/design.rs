@@ -19,11 +19,12 @@ const USUAL_SEEDS: u64 = 3;
 const USUAL_RATE_FACTORS: [f64; 3] = [0.3, 1.0, 3.0];
 /// Times can be compared only at one target on one dataset, so these cannot vary.
 const FIXED: [&str; 6] = ["title", "data", "target", "limit", "seeds", "tune_rate"];
-const FREE: [&str; 12] = [
+const FREE: [&str; 13] = [
     "workload",
     "backend",
     "batch",
     "threads",
+    "ranks",
     "precision",
     "device",
     "weights",
@@ -253,6 +254,10 @@ impl Design {
             "backend" => options.contenders = vec![value.to_owned()],
             "batch" => options.batches = vec![whole()?],
             "threads" => options.threads = vec![whole()?],
+            "ranks" if self.compresses() => {
+                return Err("a compression runs on one rank; remove `ranks`".to_owned());
+            }
+            "ranks" => options.ranks = vec![whole()?],
             "precision" => options.precisions = vec![value.to_owned()],
             "device" => options.devices = vec![value.to_owned()],
             "data" => _ = options.data.get_or_insert_with(|| self.located(value)),

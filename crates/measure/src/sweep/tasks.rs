@@ -91,7 +91,12 @@ pub fn tasks(
     let all = sweep(vec![outline.clone()], or(&options.seeds, [0]), |t, v| t.seed = v);
     let all = sweep(all, modes.to_vec(), |t, v| t.mode = v);
     let all = sweep(all, or(&options.batches, [usual_batch]), |t, v| t.batch = v);
-    let all = sweep(all, or(&options.threads, [machine.default_threads()]), |t, v| t.threads = v);
+    let all =
+        sweep(all, or(&options.threads, [options.default_threads(machine)]), |t, v| t.threads = v);
+    let seated = |task: Task| {
+        or(&options.ranks, [1]).into_iter().map(move |it| options.seat(task.clone(), it))
+    };
+    let all = all.into_iter().flat_map(seated).collect();
     let all = sweep(all, or(&options.precisions, ["f32".to_owned()]), |t, v| t.precision = v);
     sweep(all, or(&options.devices, ["cpu".to_owned()]), |t, v| t.device = v)
 }
@@ -106,13 +111,21 @@ pub fn check_ranges(options: &Options, tasks: usize) -> Result<(), PlanError> {
             return Err(PlanError::option(flag, cause));
         }
     }
+    options.check_ranks()?;
     check_time("--timeout", options.timeout)?;
     if options.contenders.len() > MAX_CONTENDERS {
         return Err(PlanError::option("--on", format!("name at most {MAX_CONTENDERS} contenders")));
     }
-    let Options { batches, threads, precisions, devices, choices, seeds, .. } = options;
-    let lengths =
-        [batches.len(), threads.len(), precisions.len(), devices.len(), choices.len(), seeds.len()];
+    let Options { batches, threads, precisions, devices, choices, seeds, ranks, .. } = options;
+    let lengths = [
+        batches.len(),
+        threads.len(),
+        precisions.len(),
+        devices.len(),
+        choices.len(),
+        seeds.len(),
+        ranks.len(),
+    ];
     let count = lengths.into_iter().fold(tasks, |all, length| all.saturating_mul(length.max(1)));
     if count > MAX_TASKS {
         let cause = format!("{count} tasks pass the limit of {MAX_TASKS}; split it");

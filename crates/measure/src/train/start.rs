@@ -75,6 +75,7 @@ impl Start {
             from_samples: training.samples,
             backend: about.backend.clone(),
             threads: task.threads,
+            ranks: task.ranks,
             device: task.device.clone(),
             cpu: sweep.machine.cpu.clone(),
             planned_samples: training.planned_samples,

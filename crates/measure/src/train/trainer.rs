@@ -77,7 +77,9 @@ impl<'a, 'p> Trainer<'a, 'p> {
             origin: None,
             energy: Energy::new(
                 &task.device,
-                if training.steps == 0 { Some(0.0) } else { training.joules },
+                // The meters are this machine's alone.
+                if training.steps == 0 { Some(0.0) } else { training.joules }
+                    .filter(|_| task.hosts.is_empty()),
             ),
             session,
             subject,

@@ -52,6 +52,9 @@ fn axis(quantity: Quantity) -> Axis<'static> {
         Quantity::TimesSmaller | Quantity::TimesFaster => {
             Axis::Logarithmic(&|ratio| format!("{ratio}×"))
         }
+        Quantity::Ranks => Axis::Logarithmic(whole),
+        Quantity::Bytes => Axis::Logarithmic(&units::decimal_bytes),
+        Quantity::BytesASecond => Axis::Logarithmic(&units::bandwidth),
         Quantity::Cores => Axis::FromZero { unit: 1.0, label: &|cores| cores.to_string() },
         Quantity::Mebibytes => Axis::FromZero { unit: 1.0, label: &|size| format!("{size} MiB") },
     }
@@ -71,6 +74,8 @@ fn lines(title: &str, [x, y]: [Quantity; 2], series: &Series<[f64; 2]>) -> Marku
             Quantity::Workers if y == Quantity::Share => "by workers",
             Quantity::Workers => "by workers; logarithmic",
             Quantity::Layers => "by the layer's number; logarithmic",
+            Quantity::Ranks => "by ranks; logarithmic",
+            Quantity::Bytes => "by the message's size; logarithmic",
             _ => "by time",
         },
         curves: curves.collect(),

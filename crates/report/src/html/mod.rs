@@ -26,7 +26,7 @@ use crate::study::Findings;
 use crate::{advice, leaderboard, printable, profile, roofline, seeds, units};
 
 const MOST_BOARDS: usize = 30;
-/// Of the loaders, and of compression.
+/// Of the loaders, of compression, and of ranks.
 const MOST_HEADLINES: usize = 8;
 
 /// The page for these records, naming the files that could not be read.
@@ -77,6 +77,9 @@ pub fn page(records: &[Record], skipped: &[Skipped]) -> String {
                     @let compressed = crate::compression::sections(records, true);
                     @if !compressed.is_empty() { h2 #compression { "Compression" } }
                     @for section in &compressed { (sections::card(section)) }
+                    @let scaled = crate::scaling::sections(records);
+                    @if !scaled.is_empty() { h2 #ranks { "More ranks" } }
+                    @for section in &scaled { (sections::card(section)) }
                     (analyses(&layout))
                     @if !contests.is_empty() { h2 { "Evidence" } }
                     @for group in &layout.machines {
@@ -117,7 +120,10 @@ fn headlines(records: &[Record], studies: &[Findings], boards: &[Board]) -> Mark
         .into_iter()
         .map(|(title, sentence)| ("compression".to_owned(), title, sentence));
     let others = of_loaders.take(MOST_HEADLINES).chain(of_compression.take(MOST_HEADLINES));
-    let all: Vec<_> = of_studies.chain(of_boards).chain(others).collect();
+    let of_ranks = crate::scaling::sections(records).into_iter().take(MOST_HEADLINES);
+    let of_ranks = of_ranks
+        .filter_map(|it| Some(("ranks".to_owned(), it.title, it.sentences.into_iter().next()?)));
+    let all: Vec<_> = of_studies.chain(of_boards).chain(others).chain(of_ranks).collect();
     html! {
         @if !all.is_empty() {
             div.findings { @for (anchor, title, sentence) in all {

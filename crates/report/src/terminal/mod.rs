@@ -8,7 +8,7 @@ mod table;
 pub(crate) use results::results_by_experiment;
 pub(crate) use sections::render as render_section;
 pub use summary::{
-    analyses, compression, leaderboards, loaders, recommendations, studies, summary,
+    analyses, compression, leaderboards, loaders, ranks, recommendations, studies, summary,
 };
 pub use table::{Align, Table};
 

@@ -136,7 +136,10 @@ pub(super) fn table<'a>(
             .column("set-up", Align::Right, entries().map(Entry::setup))
             .column("first step", Align::Right, entries().map(Entry::first_step))
             .column("memory", Align::Right, entries().map(Entry::memory)),
-        Experiment::Loaders | Experiment::Compress => table,
+        Experiment::Loaders
+        | Experiment::Compress
+        | Experiment::Transfer
+        | Experiment::Timelines => table,
         Experiment::Train => table
             .column("quality", Align::Right, entries().map(Entry::quality))
             .column("target", Align::Right, entries().map(Entry::target))

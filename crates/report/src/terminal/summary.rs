@@ -71,6 +71,11 @@ pub fn loaders(records: &[Record], terminal: &Terminal) -> String {
     with_logs(records, &crate::loaders::sections(records, false), terminal)
 }
 
+/// The results of one command of `scale`, or of transfers.
+pub fn ranks(records: &[Record], terminal: &Terminal) -> String {
+    with_logs(records, &crate::scaling::sections(records), terminal)
+}
+
 /// The results of one command of `compress`, or of a study of it.
 pub fn compression(records: &[Record], terminal: &Terminal) -> String {
     let saved = String::from_iter(
@@ -83,9 +88,11 @@ pub fn compression(records: &[Record], terminal: &Terminal) -> String {
 
 /// Between the machine, and the logs of those that failed.
 fn with_logs(records: &[Record], all: &[crate::section::Section], terminal: &Terminal) -> String {
-    let machine =
-        records.first().map(|it| format!("{}, {}", it.machine.cpu, machine_outline(&it.machine)));
-    let mut blocks = vec![terminal.paragraph("", &machine.unwrap_or_default())];
+    let machine = records
+        .first()
+        .filter(|it| !it.machine.cpu.is_empty())
+        .map(|it| format!("{}, {}", it.machine.cpu, machine_outline(&it.machine)));
+    let mut blocks = Vec::from_iter(machine.map(|machine| terminal.paragraph("", &machine)));
     blocks.extend(all.iter().map(|it| sections::render(it, terminal)));
     let mut logged = HashSet::new();
     for record in records.iter().filter(|it| it.status.is_failure() && logged.insert(&it.backend)) {

@@ -1,0 +1,150 @@
+//! What more ranks buy: the records of one `scale`, each against one rank's.
+
+use fathomer_results::{Experiment, Placement, Record};
+use serde::Serialize;
+
+use crate::{Speedup, speedup};
+
+/// One task at all its numbers of ranks.
+pub struct Family<'a> {
+    pub base_batch: usize,
+    /// Not empty.
+    pub records: Vec<&'a Record>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Point<'a> {
+    pub workload: &'a str,
+    pub backend: &'a str,
+    /// `strong` or `weak`.
+    pub scaling: &'static str,
+    pub ranks: usize,
+    pub batch: usize,
+    pub step_ms: f64,
+    pub samples_per_s: f64,
+    /// Samples a second, as a multiple of one rank's.
+    pub speedup: f64,
+    /// That ÷ the ranks, and its 95% interval.
+    pub efficiency: f64,
+    pub low: f64,
+    pub high: f64,
+    /// The part of the step that one rank takes on its share alone, and the rest.
+    pub computing_ms: Option<f64>,
+    pub exposed_ms: Option<f64>,
+    pub record: &'a str,
+}
+
+/// Newest first.
+pub fn families(records: &[Record]) -> Vec<Family<'_>> {
+    let mut all: Vec<(&str, Family)> = Vec::new();
+    for (record, scaling) in records.iter().filter_map(|it| Some((it, it.scaling.as_ref()?))) {
+        match all.iter_mut().rfind(|(id, _)| *id == scaling.id) {
+            Some((_, family)) => family.records.push(record),
+            None => all.push((
+                &scaling.id,
+                Family { base_batch: scaling.base_batch, records: vec![record] },
+            )),
+        }
+    }
+    let mut all = Vec::from_iter(all.into_iter().map(|(_, family)| family));
+    for family in &mut all {
+        family.records.sort_by_key(|it| {
+            (it.task.ranks, it.task.batch, it.lineup.as_ref().map(|it| it.position))
+        });
+    }
+    all.sort_by(|a, b| b.records[0].created.cmp(&a.records[0].created));
+    all
+}
+
+impl<'a> Family<'a> {
+    pub fn of(&self, experiment: Experiment) -> impl Iterator<Item = &'a Record> {
+        self.records.iter().copied().filter(move |record| record.experiment == experiment)
+    }
+
+    /// With the record of the one rank that they start from.
+    pub fn placement(&self) -> Option<(&'a Record, &'a Placement)> {
+        self.records.iter().find_map(|&it| Some((it, it.scaling.as_ref()?.placement.as_ref()?)))
+    }
+
+    /// The same contender on one rank. A plan that was made for a contender has that one's.
+    pub fn alone(&self, record: &Record, batch: usize) -> Option<&'a Record> {
+        let all = || {
+            self.of(record.experiment)
+                .filter(|it| it.task.ranks.is_none() && it.task.batch == batch)
+        };
+        let planned = self.placement().map(|(it, _)| &it.backend);
+        all()
+            .find(|it| it.backend == record.backend)
+            .or_else(|| all().find(|it| Some(&it.backend) == planned))
+    }
+
+    pub fn points(&self) -> Vec<Point<'a>> {
+        self.of(Experiment::Run).filter_map(|record| self.point(record)).collect()
+    }
+
+    fn point(&self, record: &'a Record) -> Option<Point<'a>> {
+        let (ranks, batch, step_ms) = (record.task.ranks?, record.task.batch, record.step_ms?);
+        let against =
+            |batch| speedup(self.alone(record, batch)?.ranked_timing()?, record.ranked_timing()?);
+        let (Speedup { ratio, low, high, .. }, growth) =
+            (against(self.base_batch)?, batch as f64 / self.base_batch as f64);
+        let computing_ms = against(batch / ranks).map(|share| step_ms * share.ratio.min(1.0));
+        let [efficiency, low, high] = [ratio, low, high].map(|ratio| ratio * growth / ranks as f64);
+        Some(Point {
+            workload: &record.task.workload,
+            backend: &record.backend,
+            scaling: if batch == self.base_batch { "strong" } else { "weak" },
+            ranks,
+            batch,
+            step_ms,
+            samples_per_s: batch as f64 / step_ms * 1e3,
+            speedup: ratio * growth,
+            efficiency,
+            low,
+            high,
+            computing_ms,
+            exposed_ms: computing_ms.map(|computing| step_ms - computing),
+            record: &record.id,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fathomer_results::{Machine, Round, Scaling, Task, Timing, Turn};
+
+    use super::*;
+
+    #[test]
+    fn efficiency_and_exposed_time_follow_from_known_steps() {
+        let record = |(ranks, batch, ms): (usize, usize, u64)| {
+            let task = Task { batch, ranks: Some(ranks).filter(|&it| it > 1), ..Task::default() };
+            let round = Round {
+                turns: vec![Turn { cycle: 0, step_ns: vec![ms * 1_000_000] }],
+                ..Round::default()
+            };
+            let mut record = Record {
+                timing: Some(Timing {
+                    interleaved: true,
+                    rounds: vec![round; 5],
+                    ..Timing::default()
+                }),
+                scaling: Some(Scaling { base_batch: 64, ..Scaling::default() }),
+                ..Record::new(task, "native", Machine::default())
+            };
+            crate::summarise(&mut record);
+            record
+        };
+        let records = [(1, 64, 100), (4, 64, 40), (1, 16, 30), (4, 256, 125)].map(record);
+        let found = Vec::from_iter(families(&records)[0].points().iter().map(|it| {
+            (
+                it.scaling,
+                format!("{:.3} {:.3} {:.1}", it.speedup, it.efficiency, it.exposed_ms.unwrap()),
+            )
+        }));
+        assert_eq!(
+            found,
+            [("strong", "2.500 0.625 10.0".into()), ("weak", "3.200 0.800 25.0".into())]
+        );
+    }
+}

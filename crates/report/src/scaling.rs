@@ -1,0 +1,218 @@
+//! What more ranks buy, as sections: steps, time to accuracy, plans, timelines and transfers.
+
+mod plans;
+mod timelines;
+mod transfers;
+
+use std::collections::BTreeSet;
+
+use fathomer_analysis::scaling::{Family, Point, families};
+use fathomer_results::{Experiment, Record, Status, Task};
+
+use crate::contest::or_none;
+use crate::section::{Figure, Grid, Quantity, Section, Series};
+use crate::units::{self, counted, milliseconds, percent};
+
+/// Of each kind of section, the newest.
+const MOST_SHOWN: usize = 20;
+
+/// `2 threads`, or `4 ranks of 2 threads on 2 hosts`.
+pub fn seating(task: &Task) -> String {
+    let threads = counted(task.threads, "thread");
+    match task.ranks {
+        None => threads,
+        Some(ranks) if task.hosts.is_empty() => format!("{ranks} ranks of {threads}"),
+        Some(ranks) => {
+            format!("{ranks} ranks of {threads} on {}", counted(task.host_count(), "host"))
+        }
+    }
+}
+
+pub(crate) fn sections(records: &[Record]) -> Vec<Section> {
+    let mut all = Vec::new();
+    for family in families(records).iter().take(MOST_SHOWN) {
+        all.extend([steps(family), accuracy(family), plans::section(family)].into_iter().flatten());
+    }
+    all.extend(records.iter().rev().filter_map(timelines::section).take(MOST_SHOWN));
+    all.extend(transfers::sections(records).into_iter().take(MOST_SHOWN));
+    all
+}
+
+/// What carried its sums, or its pipeline's edges.
+fn transport(record: &Record) -> String {
+    let named =
+        ["transport", "edge_transport"].into_iter().filter_map(|key| record.settings.get(key));
+    Vec::from_iter(BTreeSet::from_iter(named.map(String::as_str))).join(", ")
+}
+
+/// A sentence for each failure and warning, once.
+fn troubles<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for record in records {
+        let failure = record.reason.iter().filter(|_| record.status != Status::Ok);
+        let ranks = counted(record.task.rank_count(), "rank");
+        let failure = failure
+            .map(|reason| format!("{} on {ranks} ({}): {reason}.", record.backend, record.status));
+        for sentence in failure
+            .chain(record.warnings.iter().map(|it| format!("{} on {ranks}: {it}.", record.backend)))
+        {
+            sentences.extend((!sentences.contains(&sentence)).then_some(sentence));
+        }
+    }
+    sentences
+}
+
+fn add(series: &mut Series<[f64; 2]>, name: String, first: Option<[f64; 2]>, point: [f64; 2]) {
+    match series.iter_mut().find(|(known, _)| *known == name) {
+        Some((_, points)) => points.push(point),
+        None => series.push((name, first.into_iter().chain([point]).collect())),
+    }
+}
+
+fn steps(family: &Family<'_>) -> Option<Section> {
+    let (first, points) = (family.of(Experiment::Run).next()?, family.points());
+    let finding = |it: &Point| {
+        let exposed = it
+            .exposed_ms
+            .map(|ms| format!("; {} of its step is not computing", percent(ms / it.step_ms)));
+        let (gain, efficiency) = (units::ratio(it.speedup), percent(it.efficiency));
+        format!(
+            "{} ranks of {} at batch {} give {gain} the samples of one, an efficiency of {efficiency}{}.",
+            it.ranks,
+            it.backend,
+            it.batch,
+            exposed.unwrap_or_default()
+        )
+    };
+    let best = points.iter().max_by(|a, b| a.samples_per_s.total_cmp(&b.samples_per_s));
+    let mut sentences = Vec::from_iter(best.map(finding));
+    sentences.extend(best.map(|_| "Computing is what one rank takes on its share alone; the rest of the step is exposed communication and waiting.".to_owned()));
+    sentences.extend(
+        first
+            .data
+            .as_ref()
+            .filter(|data| data.generated)
+            .map(|_| "The batches are generated.".to_owned()),
+    );
+    sentences.extend(troubles(family.of(Experiment::Run)));
+
+    let headings = [
+        "Ranks",
+        "Batch",
+        "Step",
+        "Samples/s",
+        "Speed-up",
+        "Efficiency",
+        "95% interval",
+        "Computing",
+        "Exposed",
+        "Transport",
+    ];
+    let mut grid = Grid {
+        closing_words: 1,
+        dispensable: &["Samples/s", "Computing", "95% interval", "Speed-up"],
+        ..Grid::new(&["Contender", "Scaling"], headings)
+    };
+    let mut series = Series::new();
+    for record in family
+        .of(Experiment::Run)
+        .filter(|it| it.task.ranks.is_some() || it.task.batch == family.base_batch)
+    {
+        let (Some(step_ms), point) =
+            (record.step_ms, points.iter().find(|it| it.record == record.id))
+        else {
+            continue;
+        };
+        let of = |cell: &dyn Fn(&Point) -> Option<String>| point.and_then(cell).unwrap_or_default();
+        grid.rows.push(vec![
+            record.backend.clone(),
+            of(&|it| Some(it.scaling.to_owned())),
+            record.task.rank_count().to_string(),
+            record.task.batch.to_string(),
+            milliseconds(step_ms),
+            units::three_digits(record.task.batch as f64 / step_ms * 1e3),
+            of(&|it| Some(units::ratio(it.speedup))),
+            of(&|it| Some(percent(it.efficiency))),
+            of(&|it| Some(format!("{:.1}–{}", 100.0 * it.low, percent(it.high)))),
+            of(&|it| it.computing_ms.map(milliseconds)),
+            of(&|it| it.exposed_ms.map(milliseconds)),
+            transport(record),
+        ]);
+        if let Some(it) = point {
+            add(
+                &mut series,
+                format!("{}, {}", it.backend, it.scaling),
+                Some([1.0, 1.0]),
+                [it.ranks as f64, it.efficiency],
+            );
+        }
+    }
+    let figure = (!series.is_empty()).then_some(Figure::Lines {
+        title: "Efficiency",
+        x: Quantity::Ranks,
+        y: Quantity::Share,
+        series,
+    });
+    let title = format!(
+        "{} on more ranks, of {} each",
+        first.task.workload,
+        counted(first.task.threads, "thread")
+    );
+    Some(Section { title, sentences, figures: figure.into_iter().collect(), grid })
+}
+
+fn accuracy(family: &Family<'_>) -> Option<Section> {
+    let first = family.of(Experiment::Train).next()?;
+    let gain = |record: &Record| {
+        Some(
+            family.alone(record, family.base_batch)?.seconds_to_target?
+                / record.seconds_to_target?,
+        )
+    };
+    let quickest = family
+        .of(Experiment::Train)
+        .filter_map(|it| Some((it, it.seconds_to_target?)))
+        .min_by(|a, b| a.1.total_cmp(&b.1));
+    let finding = quickest.map_or("None reached the target.".to_owned(), |(it, seconds)| {
+        format!(
+            "{} on {} is first to the target, in {}.",
+            it.backend,
+            counted(it.task.rank_count(), "rank"),
+            units::duration(seconds)
+        )
+    });
+    let caveat = "Each is one run, and they ran one after the other.".to_owned();
+    let row = |it: &Record| {
+        vec![
+            it.backend.clone(),
+            it.task.rank_count().to_string(),
+            it.task.batch.to_string(),
+            or_none(it.training.as_ref().map(|training| units::three_digits(training.rate_factor))),
+            or_none(it.quality.map(units::four_digits)),
+            or_none(it.samples_to_target.map(units::count)),
+            or_none(it.seconds_to_target.map(units::duration)),
+            or_none(gain(it).map(units::ratio)),
+        ]
+    };
+    let headings = [
+        "Ranks",
+        "Batch",
+        "Rate factor",
+        "Quality",
+        "Samples to target",
+        "Time to target",
+        "Speed-up",
+    ];
+    Some(Section {
+        title: format!(
+            "{}'s time to accuracy, as the batch grows with the ranks",
+            first.task.workload
+        ),
+        sentences: [finding, caveat]
+            .into_iter()
+            .chain(troubles(family.of(Experiment::Train)))
+            .collect(),
+        figures: Vec::new(),
+        grid: Grid::new(&["Contender"], headings).with(family.of(Experiment::Train).map(row)),
+    })
+}

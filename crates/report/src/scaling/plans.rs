@@ -1,0 +1,114 @@
+//! The planner's predictions, beside what was measured of them.
+
+use fathomer_analysis::scaling::Family;
+use fathomer_results::{Experiment, Placement, Prediction};
+
+use super::add;
+use crate::section::{Figure, Grid, Quantity, Section, Series};
+use crate::units::{self, counted, milliseconds};
+
+fn shape(it: &Prediction) -> String {
+    let replicas = counted(it.ranks / it.stages, "replica");
+    let stages = if it.stages > 1 { format!(" of {} stages", it.stages) } else { String::new() };
+    replicas
+        + &stages
+        + &if it.micro > 1 { format!(", in {} parts", it.micro) } else { String::new() }
+}
+
+pub fn section(family: &Family<'_>) -> Option<Section> {
+    let (alone, Placement { link, devices, predictions }) = family.placement()?;
+    let is_here = link.transport.is_some() && devices.iter().all(|it| it.speed == 1.0);
+    let measured = |it: &Prediction| {
+        let mut same =
+            family.of(Experiment::Run).filter(|record| is_here && record.backend == it.backend);
+        same.find(|record| (record.task.rank_count(), record.task.batch) == (it.ranks, it.batch))?
+            .step_ms
+    };
+    let rate = |it: &Prediction| it.batch as f64 / it.predicted_step_ms * 1e3;
+    let (base_rate, chosen) = (family.base_batch as f64 / alone.step_ms? * 1e3, || {
+        predictions.iter().filter(|it| it.is_chosen)
+    });
+    let strong = chosen()
+        .filter(|it| it.batch == family.base_batch)
+        .max_by(|a, b| rate(a).total_cmp(&rate(b)));
+    let finding = strong.or_else(|| chosen().next_back()).map_or("No plan fits the devices' memory and the batch.".to_owned(), |it| {
+        let (gain, step) = (units::ratio(rate(it) / base_rate), milliseconds(it.predicted_step_ms));
+        format!("Predicted: a batch of {} is quickest on {} ranks, as {}: {step} a step, {gain} one rank's samples.", it.batch, it.ranks, shape(it))
+    });
+    let source = link
+        .transport
+        .as_ref()
+        .map_or("as stated".to_owned(), |transport| format!("measured over {transport}"));
+    let figures = [
+        units::seconds(link.latency_s),
+        units::bandwidth(link.bytes_per_s),
+        units::bandwidth(link.sum_bytes_per_s),
+    ];
+    let [latency, bandwidth, sums] = figures;
+    let basis = format!(
+        "The link, {source}, has a latency of {latency} and carries {bandwidth}, or sums at {sums}. Every rank is taken to have such a link to itself."
+    );
+
+    let headings = [
+        "Ranks",
+        "Batch",
+        "Predicted step",
+        "Predicted efficiency",
+        "Predicted memory",
+        "Measured step",
+        "Error",
+        "Contender",
+    ];
+    let mut grid = Grid {
+        closing_words: 1,
+        dispensable: &["Predicted memory", "Predicted efficiency", "Plan"],
+        ..Grid::new(&["Plan", "Choice"], headings)
+    };
+    let mut series = Series::new();
+    let is_shown =
+        |it: &&Prediction| it.is_chosen || measured(it).is_some() || it.stages == 1 && !it.fits;
+    for it in predictions.iter().filter(is_shown) {
+        grid.rows.push(vec![
+            shape(it),
+            if it.is_chosen {
+                "chosen"
+            } else if it.fits {
+                ""
+            } else {
+                "too large"
+            }
+            .to_owned(),
+            it.ranks.to_string(),
+            it.batch.to_string(),
+            milliseconds(it.predicted_step_ms),
+            units::percent(rate(it) / base_rate / it.ranks as f64),
+            units::bytes(it.predicted_memory_bytes),
+            measured(it).map(milliseconds).unwrap_or_default(),
+            measured(it)
+                .map(|ms| format!("{:+.1}%", 100.0 * (it.predicted_step_ms / ms - 1.0)))
+                .unwrap_or_default(),
+            it.backend.clone(),
+        ]);
+    }
+    for it in chosen() {
+        let name = if it.batch == family.base_batch {
+            "strong scaling, predicted"
+        } else {
+            "weak scaling, predicted"
+        };
+        add(&mut series, name.to_owned(), Some([1.0, base_rate]), [it.ranks as f64, rate(it)]);
+    }
+    let figure = Figure::Lines {
+        title: "Predicted samples a second",
+        x: Quantity::Ranks,
+        y: Quantity::SamplesASecond,
+        series,
+    };
+    let figures = chosen().next().map(|_| figure).into_iter().collect();
+    Some(Section {
+        title: format!("Plans for {}", alone.task.workload),
+        sentences: vec![finding, basis],
+        figures,
+        grid,
+    })
+}

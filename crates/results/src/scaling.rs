@@ -1,0 +1,55 @@
+//! A record's part in a command of `scale`, and what was predicted there.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scaling {
+    /// Shared by the records of one task at all its numbers of ranks.
+    pub id: String,
+    /// That of one rank, from which the others are scaled.
+    pub base_batch: usize,
+    /// In the record of the rank whose step the predictions start from.
+    pub placement: Option<Placement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub link: Link,
+    /// Each kind has an equal run of the ranks.
+    pub devices: Vec<Device>,
+    pub predictions: Vec<Prediction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    /// Of one message.
+    pub latency_s: f64,
+    pub bytes_per_s: f64,
+    /// Of a sum over two ranks.
+    pub sum_bytes_per_s: f64,
+    /// Absent if the figures were stated, and not measured.
+    pub transport: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// As a multiple of the measured rank's.
+    pub speed: f64,
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    pub ranks: usize,
+    pub batch: usize,
+    /// The contender that would run it.
+    pub backend: String,
+    pub stages: usize,
+    pub micro: usize,
+    pub predicted_step_ms: f64,
+    /// Of the fullest rank.
+    pub predicted_memory_bytes: u64,
+    pub fits: bool,
+    /// Whether it is the quickest that fits, of those with its ranks and batch.
+    pub is_chosen: bool,
+}
