@@ -73,3 +73,24 @@ fn pytorch_resumes_with_its_own_draws_and_the_engine_scores_its_weights_alike() 
     );
     assert_eq!(scored[0]["inference"]["scores"], scored[1]["inference"]["scores"]);
 }
+
+/// Its loss is a sum, which DistributedDataParallel would average.
+#[test]
+fn two_ranks_take_the_course_of_one_process() {
+    let (sandbox, run) = (
+        Sandbox::with_stories(),
+        "train memnet --data stories --batch 4 --samples 80 --target none",
+    );
+    let path = std::env::var_os("PATH").unwrap();
+    std::os::unix::fs::symlink(
+        std::env::split_paths(&path).find(|it| it.join("env").exists()).unwrap(),
+        sandbox.path("bin"),
+    )
+    .unwrap();
+    let (one, two) = (
+        records(&sandbox, &format!("{run} --on native")),
+        records(&sandbox, &format!("{run} --on torch --ranks 2")),
+    );
+    assert_same_course(&one[0], &two[0], 20);
+    assert_eq!(two[0]["settings"]["collectives"], "gloo");
+}

@@ -209,6 +209,12 @@ impl Case {
             (record.settings, record.cold_setup_s) = (loaded.settings, Some(loaded.setup_seconds));
             record.figures.extend(loaded.figures);
         }
+        if record.task.hosts.is_empty()
+            && record.settings.get("network").is_some_and(|it| it == "shared")
+        {
+            let exposed = "the ranks have no network of their own here, so their launcher may have listened on every address";
+            record.warnings.push(exposed.to_owned());
+        }
         let variables = fathomer_backends::tuning_variables();
         record.settings.extend(variables.map(|(name, value)| (format!("env.{name}"), value)));
         record.source = provenance.source;

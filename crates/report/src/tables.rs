@@ -15,7 +15,7 @@ const FIELDS: &str = "id created experiment workload backend name mode batch thr
     machine/cpu data/name step_ms first_step_s peak_memory_bytes flops_per_s goal/metric goal/target quality self_reported \
     seconds_to_target mlperf_seconds_to_target samples_to_target joules_to_target cost_usd latency_ms/mean latency_ms/p50 \
     latency_ms/p90 latency_ms/p99 cost_per_10k_usd joules_per_item single_stream_p90_ms offline_samples_per_s \
-    server_queries_per_s checked_against samples_per_s waiting_share";
+    server_queries_per_s checked_against samples_per_s waiting_share ranks";
 
 /// Records and leaderboards have plain numbers; the analyses are as they are shown.
 pub fn csv(records: &[Record]) -> Vec<(String, String)> {
@@ -107,6 +107,7 @@ fn analyses(records: &[Record]) -> Vec<Section> {
         sections.extend(profile::together(own).into_iter().chain(roofline::kernels(own)));
     }
     sections.extend(crate::loaders::sections(records, true));
+    sections.extend(crate::scaling::sections(records));
     sections.retain(|section| !section.grid.rows.is_empty());
     sections
 }

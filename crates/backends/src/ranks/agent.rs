@@ -111,9 +111,10 @@ fn command(invitation: &Invitation, own_address: IpAddr) -> Command {
         };
     }
     // Otherwise they take the address of the host's name, which is often a loopback.
-    let unset = ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"]
-        .into_iter()
-        .filter(|it| std::env::var_os(it).is_none());
+    let is_given = |name: &&str| {
+        std::env::var_os(name).is_some() || invitation.variables.iter().any(|it| it.0 == *name)
+    };
+    let unset = ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"].into_iter().filter(|it| !is_given(it));
     command.envs(unset.filter_map(|name| Some((name, network::interface_of(own_address)?))));
     if let Some(folder) = &invitation.folder {
         command.current_dir(folder);

@@ -25,6 +25,10 @@ COMMANDS = [
         "compress fc --set width=16 --set input=16 --set depth=2 --limit 8 --threads 1 --on native"
         " --prune 0,50% --quantise int8 --scan --budget 10ms"
     ),
+    (
+        "scale fc --set width=16 --set input=16 --batch 4 --ranks 1 --threads 1 --on native"
+        " --link 50us,10Gbit --budget 10ms"
+    ),
     "profile trace.json",
     "import entries",
     "study study.toml",

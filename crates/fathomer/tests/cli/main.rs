@@ -13,6 +13,7 @@ mod own;
 mod profile;
 mod run;
 mod sandbox;
+mod scale;
 mod study;
 mod train;
 mod usage;
