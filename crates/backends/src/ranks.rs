@@ -30,6 +30,8 @@ use shares::Shares;
 
 /// Where a rank's worker finds the address by which the others can reach its host.
 pub(crate) const ADDRESS_VARIABLE: &str = "FATHOMER_RANK_ADDRESS";
+/// The transport whose copying is work for the ranks' own processors.
+pub const SHARED_MEMORY: &str = "shared memory";
 /// Odd and large, so that no replica draws as another seed's does.
 const SEED_STRIDE: u64 = 0x9E37_79B9;
 

@@ -35,8 +35,9 @@ impl<'a> Lineup<'a> {
             weights_hash: given.map(|weights| weights.hash.clone()),
             ..case.info.clone()
         };
-        let local_ranks = if task.hosts.is_empty() { task.rank_count() } else { 1 };
-        let (threads, cores) = (task.threads * local_ranks, sweep.machine.usable_cores());
+
+        let (threads, cores) =
+            (task.threads * ranks::most_on_a_host(task), sweep.machine.usable_cores());
         let crowded = (threads > cores).then(|| {
             format!("{threads} threads shared the {cores} CPUs that affinity and quota allow")
         });
@@ -48,6 +49,7 @@ impl<'a> Lineup<'a> {
             ("--price-per-hour", (price.usd_per_hour / task.host_count() as f64).to_string())
         });
         let flags: Flags = flags.into_iter().chain(priced).collect();
+        let of_parts = |position: usize| ranks::warning(&sweep.contenders[position], case);
         let blank = |(position, backend)| Record {
             experiment: sweep.experiment,
             name: Some(format!("{} on {backend}", task.workload)),
@@ -55,7 +57,7 @@ impl<'a> Lineup<'a> {
             model: Some(model.clone()),
             data: Some(data.clone()),
             lineup: Some(fathomer_results::Lineup { id: id.clone(), position }),
-            warnings: warnings.clone(),
+            warnings: warnings.iter().cloned().chain(of_parts(position)).collect(),
             ceilings,
             price: price.clone(),
             ..Record::new(task.clone(), backend, sweep.machine.clone())

@@ -168,6 +168,15 @@ pub(crate) fn reference(plain: &Contender, contender: &Contender, case: &Case) -
     reference
 }
 
+pub(crate) fn warning(contender: &Contender, case: &Case) -> Option<String> {
+    let layout = layout(contender, &case.task).ok().filter(|layout| layout.micro > 1)?;
+    let definition = case.definition().ok()?;
+    let samples = case.task.batch / layout.shares();
+    definition.model.normalises_over_batch(&definition.entry).then(|| {
+        format!("its batch normalisation sees only {samples} samples at a time, so it may learn otherwise")
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -64,6 +64,8 @@ pub struct Plan {
     pub sweep: Sweep,
     /// In rising order, from 1.
     ranks: Vec<usize>,
+    /// If not, a number that cannot share the batch is left out rather than refused.
+    are_ranks_given: bool,
     settings: Settings,
     /// By task of the sweep, and by ranks.
     trainings: Vec<Vec<train::Plan>>,
@@ -100,10 +102,11 @@ impl Plan {
             named.retain(|name| ["native", "torch"].contains(&name.as_str()));
         }
         settings.growths = or(&settings.growths, [Growth::Strong, Growth::Weak]);
+        let are_ranks_given = !options.ranks.is_empty();
         let alone = Options { ranks: Vec::new(), threads, contenders: named, ..options };
         let sweep =
             Sweep::new(alone, Wanted::by(Experiment::Run), &[Mode::Train], backends, progress)?;
-        let mut plan = Self { sweep, ranks, settings, trainings: Vec::new() };
+        let mut plan = Self { sweep, ranks, are_ranks_given, settings, trainings: Vec::new() };
         plan.refuse()?;
         let trainings = plan.sweep.tasks().map(|task| plan.trainings_of(task, backends, progress));
         plan.trainings = trainings.collect::<Result<_, _>>()?;
@@ -181,7 +184,8 @@ impl Plan {
         {
             let batch = growth.batch(base.batch, ranks);
             let share = batch.is_multiple_of(ranks).then_some((1, batch / ranks));
-            for (ranks, batch) in [(ranks, batch)].into_iter().chain(share) {
+            let own = (share.is_some() || self.are_ranks_given).then_some((ranks, batch));
+            for (ranks, batch) in own.into_iter().chain(share) {
                 let task = self.sweep.options.seat(Task { batch, ..base.clone() }, ranks);
                 tasks.extend((!tasks.contains(&task)).then_some(task));
             }

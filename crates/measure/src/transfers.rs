@@ -251,7 +251,7 @@ pub(crate) fn link(
         let timed = worker.time(Time { min_seconds: 0.4, min_steps: 5, max_steps: 2000 })?;
         Ok::<_, Fault>(fathomer_analysis::median(timed.step_seconds).unwrap_or_default())
     };
-    let round_trip = seconds(Way::OneSided, 1)?;
+    let round_trip = seconds(Way::TwoSided, 1)?;
     let rate =
         |seconds: f64| (LINK_FLOATS * FLOAT) as f64 / (seconds - round_trip).max(seconds / 2.0);
     let (sum, put) = (seconds(Way::AllReduce, LINK_FLOATS)?, seconds(Way::OneSided, LINK_FLOATS)?);

@@ -3,6 +3,9 @@
 
 use crate::{Cluster, Forecast, Layout, Segment, Work};
 
+/// Two round trips show that a tensor has landed, and then its flag goes.
+const PUT_LATENCIES: f64 = 5.0;
+
 struct Stage<'a> {
     segments: &'a [Segment],
     /// Of its slowest device, which the others wait for.
@@ -62,7 +65,8 @@ impl Work {
         }
         let crossing = |stage: usize| {
             let [each, fixed] = self.segments[bounds[stage]].crossing_bytes;
-            cluster.link.latency_s + (each * samples as f64 + fixed) / cluster.link.bytes_per_s
+            PUT_LATENCIES * cluster.link.latency_s
+                + (each * samples as f64 + fixed) / cluster.link.bytes_per_s
         };
 
         let mut arrivals = vec![0.0; micro];

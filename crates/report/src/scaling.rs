@@ -94,6 +94,8 @@ fn steps(family: &Family<'_>) -> Option<Section> {
             .filter(|data| data.generated)
             .map(|_| "The batches are generated.".to_owned()),
     );
+    let is_apart = |record: &Record| record.timing.as_ref().is_some_and(|it| !it.interleaved);
+    sentences.extend(family.of(Experiment::Run).any(is_apart).then(|| "Memory could not hold them all, so they did not take turns, and the machine's drift is in the figures.".to_owned()));
     sentences.extend(troubles(family.of(Experiment::Run)));
 
     let headings = [

@@ -17,12 +17,16 @@ pub struct Placement {
     pub link: Link,
     /// Each kind has an equal run of the ranks.
     pub devices: Vec<Device>,
+    /// Whether the link and the devices are those that were run on, so that predictions can be held to measurements.
+    pub is_here: bool,
+    /// Whether the model has batch normalisation, which sees one part at a time.
+    pub normalises: bool,
     pub predictions: Vec<Prediction>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
-    /// Of one message.
+    /// Of one message, one way.
     pub latency_s: f64,
     pub bytes_per_s: f64,
     /// Of a sum over two ranks.

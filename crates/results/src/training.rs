@@ -56,6 +56,8 @@ pub struct Sitting {
     pub threads: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranks: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
     pub device: String,
     pub cpu: String,
     pub planned_samples: u64,

@@ -22,12 +22,12 @@ pub use courier::Courier;
 pub use trial::Trial;
 
 use crate::protocol::Rank;
+use crate::ranks::SHARED_MEMORY;
 use crate::system::network;
 
 const CACHE_LINE: usize = 64;
 /// Enough that a transport's own chatter cannot be taken for it.
 const PROBE_FLOATS: usize = 1 << 18;
-const SHARED_MEMORY: &str = "shared memory";
 
 pub fn library() -> String {
     let text = mpi::environment::library_version().unwrap_or_default();
@@ -233,21 +233,45 @@ impl World {
     }
 }
 
-/// Of a probe that `carry` sends or receives, by what the system counted meanwhile. All ranks call it together.
-fn transport_of(carry: impl FnOnce()) -> &'static str {
+/// Whether these ranks are all on this one's host. All ranks call it together.
+fn are_neighbours(peers: impl IntoIterator<Item = usize>) -> bool {
+    let all = SimpleCommunicator::world();
+    let host = all.split_shared(0);
+    let mut ranks = vec![0; host.size() as usize];
+    host.all_gather_into(&all.rank(), &mut ranks[..]);
+    peers.into_iter().all(|peer| ranks.contains(&count(peer)))
+}
+
+/// Of a probe that `carry` exchanges with some peers, by what the system counted meanwhile. All ranks call it together.
+fn transport_of(peers: impl IntoIterator<Item = usize>, carry: impl FnOnce()) -> &'static str {
     let (all, least) = (SimpleCommunicator::world(), (PROBE_FLOATS * size_of::<f32>() / 2) as u64);
-    let (neighbours, before) = (all.split_shared(0).size(), network::traffic());
+    let (is_one_host, before) = (are_neighbours(peers), network::traffic());
     all.barrier();
     carry();
     all.barrier();
     let after = network::traffic();
     match [0, 1].map(|kind| after[kind].saturating_sub(before[kind]) >= least) {
         [true, _] => "tcp",
-        _ if neighbours == all.size() => SHARED_MEMORY,
+        // The ports' counters are the whole machine's.
+        _ if is_one_host => SHARED_MEMORY,
         [_, true] => "rdma",
-        _ if neighbours > 1 => SHARED_MEMORY,
         _ => "unknown",
     }
+}
+
+/// Reads each cache line, since what still lies in the sender's cache has not arrived.
+fn touch<T: Copy>(arrived: &[T]) {
+    arrived
+        .iter()
+        .step_by(CACHE_LINE / size_of::<T>())
+        .for_each(|&it| _ = std::hint::black_box(it));
+}
+
+/// A blocking sum does not meet one that is not, so ranks must choose alike.
+fn is_so_for_all(group: &SimpleCommunicator, is_so: bool) -> bool {
+    let mut least = 0;
+    group.all_reduce_into(&i32::from(is_so), &mut least, SystemOperation::min());
+    least == 1
 }
 
 fn flag_bytes(inbox: Inbox) -> usize {

@@ -35,9 +35,10 @@ fn converse(path: &Path) -> io::Result<()> {
     let invitation: Invitation = serde_json::from_slice(&std::fs::read(path).map_err(unshared)?)?;
     let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
     let rank = rank.ok_or_else(|| io::Error::other("its launcher gave it no rank"))?;
+    let version = wire::version(matches!(invitation.address, Address::Network(_)));
     let (socket, own_address) = connect(&invitation.address)?;
-    let (token, version) = (invitation.token.clone(), wire::VERSION.to_owned());
-    let (host, machine) = (network::host_name(), network::machine_id());
+    let (token, host, machine) =
+        (invitation.token.clone(), network::host_name(), network::machine_id());
     wire::send(&socket, &Greeting { token, version, rank, host, machine })?;
 
     let mut link: Option<Link> = None;

@@ -91,7 +91,7 @@ impl Crew {
         deadline: Duration,
         sender: Sender<(usize, io::Result<Answer>)>,
     ) -> Result<(), String> {
-        let began = Instant::now();
+        let (own, began) = (wire::version(self.has_hosts), Instant::now());
         while self.members.len() < ranks {
             let came = format!("{} of {ranks} ranks had started", self.members.len());
             if let Some(ended) = self.launched.groups().find(|group| group.has_exited()) {
@@ -119,8 +119,7 @@ impl Crew {
             };
             let (Greeting { rank, version, host, .. }, sender) = (&greeting, sender.clone());
             let rank = *rank;
-            if version != wire::VERSION {
-                let own = wire::VERSION;
+            if *version != own {
                 return Err(format!(
                     "rank {rank} on {host} has Fathomer {version}, and this is {own}; install the same on every host"
                 ));

@@ -172,8 +172,9 @@ fn torchruns(
         command.args(&words[1..]);
         command
     };
-    let on_host = |(host, ranks): (&str, usize)| {
-        let words = words(host, ranks);
+    let on_host = |(place, (host, ranks)): (usize, (&str, usize))| {
+        // Hosts are numbered in the order of these names, which nothing connects to.
+        let words = words(&format!("{place:04}-{host}"), ranks);
         if contender.has_option("launcher", "srun") {
             let srun = [
                 "srun",
@@ -194,6 +195,6 @@ fn torchruns(
     };
     match seating.hosts {
         [] => Ok(vec![command(&words("localhost", seating.ranks))]),
-        _ => slots(seating).map(on_host).collect(),
+        _ => slots(seating).enumerate().map(on_host).collect(),
     }
 }

@@ -14,7 +14,6 @@ use socket2::{Socket, TcpKeepalive};
 use crate::Fault;
 use crate::protocol::{MAX_LINE_BYTES, Reply, Request};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// After which a link counts as cut. The system keeps watch, so a busy rank is never taken for a lost one.
 pub const SILENCE: Duration = Duration::from_secs(10);
 
@@ -99,4 +98,12 @@ pub fn digest(file: &Path) -> io::Result<String> {
     let mut hasher = Sha256::new();
     io::copy(&mut std::fs::File::open(file)?, &mut hasher)?;
     Ok(format!("{:x}", hasher.finalize()))
+}
+
+/// Stages agree on their edges by compiling alike, so on other hosts the very build must be the same.
+pub fn version(has_hosts: bool) -> String {
+    let build =
+        std::env::current_exe().ok().filter(|_| has_hosts).and_then(|own| digest(&own).ok());
+    env!("CARGO_PKG_VERSION").to_owned()
+        + &build.map(|it| format!(" (build {it:.8})")).unwrap_or_default()
 }

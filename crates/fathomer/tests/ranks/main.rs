@@ -77,6 +77,15 @@ fn replicas_of_a_pipeline_train_and_score_as_one_process_does() {
 }
 
 #[test]
+fn stages_that_share_a_host_pass_their_tensors_on() {
+    let script = "printf '10.200.0.1 slots=3\\n10.200.0.2\\n' >hosts; \
+        $F run fc --set width=16 --set depth=4 --batch 4 --mode train --threads 1 --hosts hosts --budget 1ms \
+        --timeout 60s --on native:cut=layers.1+layers.2+layers.3:micro=2";
+    let (output, _) = on_two_hosts("fast", script);
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
 fn a_slowed_link_is_measured_planned_for_and_named() {
     let answer = answer(
         "400mbit",

@@ -115,7 +115,9 @@ impl Stage for Contest<'_> {
     }
 
     fn available_memory(&self) -> Option<u64> {
-        Machine::available_memory_bytes()
+        // Ranks count their memory on all hosts, which are taken to be like this machine.
+        let hosts = self.cases.iter().map(|case| case.task.host_count()).max().unwrap_or(1);
+        Machine::available_memory_bytes().map(|bytes| bytes * hosts as u64)
     }
 
     fn round_begins(&mut self, index: usize, of: usize) {

@@ -21,6 +21,10 @@ pub struct Planner<'a> {
     plain_s: f64,
     link: Link,
     devices: Vec<Device>,
+    is_here: bool,
+    normalises: bool,
+    /// Fewer lie on the first host alone, and so do not use the link that was measured.
+    least_ranks: usize,
     /// Each with its ranks and batch.
     rivals: Vec<([usize; 2], Layout)>,
 }
@@ -48,7 +52,15 @@ impl<'a> Planner<'a> {
             work.bucket_bytes = bytes.map_or(f64::INFINITY, |bytes| bytes as f64);
         }
         let devices = or(&wish.devices, [Device { speed: 1.0, memory_bytes: None }]);
+        let is_here = wish.link.is_none() && wish.devices.is_empty();
+        let elsewhere = widest.hosts.iter().position(|host| *host != widest.hosts[0]);
+        let least_ranks = 1 + elsewhere.filter(|_| wish.link.is_none()).unwrap_or(1);
+        let normalises =
+            subject.model.normalises_over_batch(subject.model.entry(fathomer_model::TRAIN)?);
         Ok(Self {
+            is_here,
+            normalises,
+            least_ranks,
             native,
             wish,
             base_batch: base.batch,
@@ -64,7 +76,7 @@ impl<'a> Planner<'a> {
         Cluster {
             devices: &self.devices,
             link: &self.link,
-            copies: self.link.transport.as_deref() == Some("shared memory"),
+            copies: self.link.transport.as_deref() == Some(fathomer_backends::ranks::SHARED_MEMORY),
         }
     }
 
@@ -81,9 +93,12 @@ impl<'a> Planner<'a> {
 
     /// The best plan with stages, if the plans are for the ranks that are here.
     pub fn rival(&mut self, task: &Task) -> Option<Contender> {
-        let is_here = self.wish.link.is_none() && self.wish.devices.is_empty();
-        let all =
-            candidates(&self.work, task.ranks.filter(|_| is_here)?, task.batch, &self.cluster());
+        let all = candidates(
+            &self.work,
+            task.ranks.filter(|&ranks| self.is_here && ranks >= self.least_ranks)?,
+            task.batch,
+            &self.cluster(),
+        );
         let (layout, _) = best(all.into_iter().filter(|(layout, _)| !layout.cuts.is_empty()))?;
         self.rivals.push(([task.rank_count(), task.batch], layout.clone()));
         Some(self.contender(&layout))
@@ -98,7 +113,8 @@ impl<'a> Planner<'a> {
     ) -> Placement {
         self.work = self.work.slowed(step_s / self.plain_s);
         let powers = Vec::from_iter((1..=MAX_RANKS.ilog2()).map(|power| 1 << power));
-        let counts = measured.chain(or(&self.wish.ranks, powers)).filter(|&ranks| ranks > 1);
+        let counts =
+            measured.chain(or(&self.wish.ranks, powers)).filter(|&ranks| ranks >= self.least_ranks);
         let base = self.base_batch;
         let sizes = BTreeSet::from_iter(
             counts.flat_map(|ranks| growths.iter().map(move |it| [ranks, it.batch(base, ranks)])),
@@ -125,6 +141,7 @@ impl<'a> Planner<'a> {
                 is_chosen: chosen == Some(layout),
             }));
         }
-        Placement { link: self.link, devices: self.devices, predictions }
+        let Self { link, devices, is_here, normalises, .. } = self;
+        Placement { link, devices, is_here, normalises, predictions }
     }
 }

@@ -76,6 +76,7 @@ impl Start {
             backend: about.backend.clone(),
             threads: task.threads,
             ranks: task.ranks,
+            hosts: task.hosts.clone(),
             device: task.device.clone(),
             cpu: sweep.machine.cpu.clone(),
             planned_samples: training.planned_samples,

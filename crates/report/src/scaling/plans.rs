@@ -7,6 +7,8 @@ use super::add;
 use crate::section::{Figure, Grid, Quantity, Section, Series};
 use crate::units::{self, counted, milliseconds};
 
+const NORMALISES: &str = "Batch normalisation sees one part of one replica's share at a time, so a plan with few samples in each may learn worse.";
+
 fn shape(it: &Prediction) -> String {
     let replicas = counted(it.ranks / it.stages, "replica");
     let stages = if it.stages > 1 { format!(" of {} stages", it.stages) } else { String::new() };
@@ -16,11 +18,17 @@ fn shape(it: &Prediction) -> String {
 }
 
 pub fn section(family: &Family<'_>) -> Option<Section> {
-    let (alone, Placement { link, devices, predictions }) = family.placement()?;
-    let is_here = link.transport.is_some() && devices.iter().all(|it| it.speed == 1.0);
+    let (alone, Placement { link, devices, is_here, normalises, predictions }) =
+        family.placement()?;
+    let power = |ranks: usize| {
+        (0..ranks)
+            .filter_map(|rank| devices.get(rank * devices.len() / ranks))
+            .map(|it| it.speed)
+            .sum::<f64>()
+    };
     let measured = |it: &Prediction| {
         let mut same =
-            family.of(Experiment::Run).filter(|record| is_here && record.backend == it.backend);
+            family.of(Experiment::Run).filter(|record| *is_here && record.backend == it.backend);
         same.find(|record| (record.task.rank_count(), record.task.batch) == (it.ranks, it.batch))?
             .step_ms
     };
@@ -81,7 +89,7 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
             it.ranks.to_string(),
             it.batch.to_string(),
             milliseconds(it.predicted_step_ms),
-            units::percent(rate(it) / base_rate / it.ranks as f64),
+            units::percent(rate(it) / base_rate / power(it.ranks)),
             units::bytes(it.predicted_memory_bytes),
             measured(it).map(milliseconds).unwrap_or_default(),
             measured(it)
@@ -107,7 +115,10 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
     let figures = chosen().next().map(|_| figure).into_iter().collect();
     Some(Section {
         title: format!("Plans for {}", alone.task.workload),
-        sentences: vec![finding, basis],
+        sentences: [finding, basis]
+            .into_iter()
+            .chain(normalises.then(|| NORMALISES.to_owned()))
+            .collect(),
         figures,
         grid,
     })

@@ -11,11 +11,16 @@ use std::time::{Duration, Instant};
 use fathomer_engine::{Exchange, Fabric, Inbox};
 use mpi::traits::{AsRaw, CommunicatorCollectives};
 
-use super::{Mailbox, PROBE_FLOATS, SHARED_MEMORY, World, complete, ffi, transport_of};
+use super::{
+    Mailbox, PROBE_FLOATS, World, are_neighbours, complete, ffi, is_so_for_all, transport_of,
+};
 use crate::native::peers::Peers;
 use crate::protocol::Rank;
+use crate::ranks::SHARED_MEMORY;
 
 const NAP: Duration = Duration::from_micros(200);
+/// Where puts seldom need any help.
+const LONG_NAP: Duration = Duration::from_millis(2);
 const ENDED: &str = "the courier lasts as long as its process";
 
 type Errand = Box<dyn FnOnce(&mut World, &Signals) + Send>;
@@ -23,7 +28,7 @@ type Errand = Box<dyn FnOnce(&mut World, &Signals) + Send>;
 #[derive(Default)]
 struct Signals {
     is_engine_waiting: AtomicBool,
-    /// Whether a pipeline's call is under way on a network.
+    /// Whether a pipeline's call is under way. Even between neighbours, a put may need its target to be in MPI.
     expects_puts: AtomicBool,
 }
 
@@ -71,6 +76,7 @@ pub struct Courier {
     replica: usize,
     /// Of sums and of sends, where the layout has any.
     transports: [Option<&'static str>; 2],
+    sums_locally: bool,
 }
 
 impl Courier {
@@ -80,14 +86,26 @@ impl Courier {
         let (own, shared) = (rank.clone(), signals.clone());
         std::thread::spawn(move || match World::join(&own, replicas) {
             Ok(mut world) => {
-                report.send(Ok(probe(&mut world, &own, replicas))).ok();
-                work(&mut world, &queue, &shared);
+                let transports = probe(&mut world, &own, replicas);
+                let sums_locally =
+                    is_so_for_all(&world.replicas, transports[0] == Some(SHARED_MEMORY));
+                report.send(Ok((transports, sums_locally))).ok();
+                work(&mut world, &queue, &shared, are_neighbours(0..own.of));
                 std::mem::forget(world);
             }
             Err(why) => drop(report.send(Err(why))),
         });
-        let (transports, replica) = (joined.recv().expect(ENDED)?, rank.index % replicas);
-        Ok(Self { errands, signals, ledger: Mutex::default(), replicas, replica, transports })
+        let ((transports, sums_locally), replica) =
+            (joined.recv().expect(ENDED)?, rank.index % replicas);
+        Ok(Self {
+            errands,
+            signals,
+            ledger: Mutex::default(),
+            replicas,
+            replica,
+            transports,
+            sums_locally,
+        })
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -118,19 +136,22 @@ impl Courier {
 
 /// Sends some floats each way that the layout will, to see what carries them.
 fn probe(world: &mut World, rank: &Rank, replicas: usize) -> [Option<&'static str>; 2] {
-    let mut floats = vec![0.0; PROBE_FLOATS];
-    let of_sums = (replicas > 1).then(|| transport_of(|| world.sum(&mut floats, None)));
+    let (mut floats, first) = (vec![0.0; PROBE_FLOATS], rank.index / replicas * replicas);
+    let of_sums = (replicas > 1)
+        .then(|| transport_of(first..first + replicas, || world.sum(&mut floats, None)));
     let of_sends = (replicas < rank.of).then(|| {
         world.reserve(Inbox { edges: 1, len: PROBE_FLOATS });
         // No call has the number 0, so the flag stays down.
-        transport_of(|| world.put(&floats, [(rank.index + replicas) % rank.of, 0, 0], 0, None))
+        let next = (rank.index + replicas) % rank.of;
+        transport_of([next], || world.put(&floats, [next, 0, 0], 0, None))
     });
     [of_sums, of_sends]
 }
 
-fn work(world: &mut World, queue: &Receiver<Errand>, signals: &Signals) {
+fn work(world: &mut World, queue: &Receiver<Errand>, signals: &Signals, is_one_host: bool) {
     loop {
         let patience = match signals.expects_puts.load(Relaxed) {
+            true if is_one_host => LONG_NAP,
             true if signals.is_engine_waiting.load(Relaxed) => Duration::ZERO,
             true => NAP,
             false => Duration::MAX,
@@ -156,10 +177,10 @@ unsafe impl Fabric for Courier {
 
     unsafe fn exchange(&self, exchange: Exchange, floats: *mut [f32]) {
         let (ledger, lent) = (&mut *self.ledger(), Lent(floats));
-        let ([sums_locally, sends_locally], call) =
-            (self.transports.map(|it| it == Some(SHARED_MEMORY)), ledger.calls + 1);
+        let (sums_locally, sends_locally) =
+            (self.sums_locally, self.transports[1] == Some(SHARED_MEMORY));
+        let call = ledger.calls + 1;
         if matches!(exchange, Exchange::Send(_) | Exchange::Receive(_))
-            && !sends_locally
             && !self.signals.expects_puts.swap(true, Relaxed)
         {
             self.post(|_, _| ());

@@ -108,6 +108,7 @@ impl tonic::server::UnaryService<Tensor> for Taker {
     type Future = Ready<Result<Response<()>, Status>>;
 
     fn call(&mut self, request: Request<Tensor>) -> Self::Future {
+        super::touch(&request.get_ref().floats);
         self.0.send(request.into_inner().floats).ok();
         ready(Ok(Response::new(())))
     }

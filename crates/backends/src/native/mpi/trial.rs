@@ -7,11 +7,12 @@ use fathomer_engine::Inbox;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 
 use super::grpc::{Client, Server};
-use super::{PROBE_FLOATS, World, count, transport_of};
+use super::{PROBE_FLOATS, World, count, is_so_for_all, touch, transport_of};
 use crate::channel::{cpu_seconds, peak_memory_bytes};
 use crate::native::Outcome;
 use crate::native::peers::Transfer;
 use crate::protocol::{Loaded, Reply, Timed, TransferJob, Way};
+use crate::ranks::SHARED_MEMORY;
 
 /// The edge that carries the floats, and the one that says that they have come.
 const THERE: usize = 0;
@@ -30,6 +31,7 @@ pub struct Trial {
     floats: Vec<f32>,
     grpc: Option<Grpc>,
     calls: u64,
+    is_local: bool,
     loaded: Loaded,
 }
 
@@ -58,11 +60,23 @@ impl Trial {
             grpc = client.transpose()?.map(Grpc::Client).or(server.map(Grpc::Server));
         }
         let (floats, loaded) = Default::default();
-        let mut trial =
-            Self { world, way: job.way, rank: rank.index, last, floats, grpc, calls: 0, loaded };
+        let mut trial = Self {
+            world,
+            way: job.way,
+            rank: rank.index,
+            last,
+            floats,
+            grpc,
+            calls: 0,
+            is_local: true,
+            loaded,
+        };
 
         let mut probed = Ok(());
-        let transport = transport_of(|| probed = trial.check(PROBE_FLOATS));
+        let peers = (0..=last).filter(|peer| job.way == Way::AllReduce || [0, last].contains(peer));
+        let transport = transport_of(peers, || probed = trial.check(PROBE_FLOATS));
+
+        trial.is_local = is_so_for_all(&trial.world.all, transport == SHARED_MEMORY);
         probed.and_then(|()| trial.check(job.floats))?;
         if job.way == Way::AllReduce || [0, last].contains(&rank.index) {
             trial.loaded.settings.insert("transport".to_owned(), transport.to_owned());
@@ -104,17 +118,21 @@ impl Trial {
     fn step(&mut self) -> Outcome<()> {
         self.calls += 1;
         let (world, call) = (&*self.world, self.calls);
+        // As the courier does it, when the engine is waiting.
+        let pause = (!self.is_local).then_some(&std::thread::yield_now as &dyn Fn());
         let peer = |rank: usize| world.all.process_at_rank(count(rank));
         match (self.way, &mut self.grpc) {
-            (Way::AllReduce, _) => world.sum(&mut self.floats, None),
+            (Way::AllReduce, _) => world.sum(&mut self.floats, pause),
             (_, Some(Grpc::Client(client))) => client.send()?,
             (_, Some(Grpc::Server(server))) => server.receive()?,
             (Way::OneSided, _) if self.rank == 0 => {
-                world.put(&self.floats, [self.last, 0, THERE], call, None);
+                world.put(&self.floats, [self.last, 0, THERE], call, pause);
                 world.await_flag(BACK, call);
             }
             (Way::OneSided, _) if self.rank == self.last => {
                 world.await_flag(THERE, call);
+                // SAFETY: the sender waits for the answer.
+                touch(unsafe { &(&*world.window().mailbox.floats)[..self.floats.len()] });
                 world.put(&[], [0, 0, BACK], call, None);
             }
             (Way::TwoSided, _) if self.rank == 0 => {
@@ -123,6 +141,7 @@ impl Trial {
             }
             (Way::TwoSided, _) if self.rank == self.last => {
                 peer(0).receive_into(&mut self.floats[..]);
+                touch(&self.floats);
                 peer(0).send(&0_u8);
             }
             _ => {}
