@@ -28,7 +28,7 @@ pub struct Point<'a> {
     pub efficiency: f64,
     pub low: f64,
     pub high: f64,
-    /// The part of the step that one rank takes on its share alone, and the rest.
+    /// The part of the step that the ranks take without exchanging anything, and the rest.
     pub computing_ms: Option<f64>,
     pub exposed_ms: Option<f64>,
     pub record: &'a str,
@@ -66,16 +66,22 @@ impl<'a> Family<'a> {
         self.records.iter().find_map(|&it| Some((it, it.scaling.as_ref()?.placement.as_ref()?)))
     }
 
-    /// The same contender on one rank. A plan that was made for a contender has that one's.
-    pub fn alone(&self, record: &Record, batch: usize) -> Option<&'a Record> {
-        let all = || {
-            self.of(record.experiment)
-                .filter(|it| it.task.ranks.is_none() && it.task.batch == batch)
-        };
+    /// The same contender's record of another task. A plan that was made for a contender has that one's.
+    fn twin(
+        &self,
+        record: &Record,
+        experiment: Experiment,
+        size: (Option<usize>, usize),
+    ) -> Option<&'a Record> {
+        let all = || self.of(experiment).filter(|it| (it.task.ranks, it.task.batch) == size);
         let planned = self.placement().map(|(it, _)| &it.backend);
         all()
             .find(|it| it.backend == record.backend)
             .or_else(|| all().find(|it| Some(&it.backend) == planned))
+    }
+
+    pub fn alone(&self, record: &Record) -> Option<&'a Record> {
+        self.twin(record, record.experiment, (None, self.base_batch))
     }
 
     pub fn points(&self) -> Vec<Point<'a>> {
@@ -85,10 +91,11 @@ impl<'a> Family<'a> {
     fn point(&self, record: &'a Record) -> Option<Point<'a>> {
         let (ranks, batch, step_ms) = (record.task.ranks?, record.task.batch, record.step_ms?);
         let against =
-            |batch| speedup(self.alone(record, batch)?.ranked_timing()?, record.ranked_timing()?);
+            |twin: Option<&Record>| speedup(twin?.ranked_timing()?, record.ranked_timing()?);
         let (Speedup { ratio, low, high, .. }, growth) =
-            (against(self.base_batch)?, batch as f64 / self.base_batch as f64);
-        let computing_ms = against(batch / ranks).map(|share| step_ms * share.ratio.min(1.0));
+            (against(self.alone(record))?, batch as f64 / self.base_batch as f64);
+        let computing_ms = against(self.twin(record, Experiment::Control, (Some(ranks), batch)))
+            .map(|it| step_ms * it.ratio.min(1.0));
         let [efficiency, low, high] = [ratio, low, high].map(|ratio| ratio * growth / ranks as f64);
         Some(Point {
             workload: &record.task.workload,
@@ -135,7 +142,9 @@ mod tests {
             crate::summarise(&mut record);
             record
         };
-        let records = [(1, 64, 100), (4, 64, 40), (1, 16, 30), (4, 256, 125)].map(record);
+        let mut records =
+            [(4, 64, 30), (4, 256, 100), (1, 64, 100), (4, 64, 40), (4, 256, 125)].map(record);
+        records[..2].iter_mut().for_each(|control| control.experiment = Experiment::Control);
         let found = Vec::from_iter(families(&records)[0].points().iter().map(|it| {
             (
                 it.scaling,

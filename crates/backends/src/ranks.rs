@@ -26,6 +26,7 @@ use crate::protocol::{
 use crate::worker::Endable;
 use crate::{Contender, Fault, FaultKind, Limits};
 use crew::Crew;
+use replies::Pace;
 use shares::Shares;
 
 /// Where a rank's worker finds the address by which the others can reach its host.
@@ -40,10 +41,12 @@ pub struct Seating<'a> {
     pub ranks: usize,
     /// Each rank's, or none if all are on this machine.
     pub hosts: &'a [String],
+    /// Whether each only computes its share, and exchanges nothing. They can then only be timed.
+    pub is_control: bool,
 }
 
 impl Seating<'_> {
-    pub const ALONE: Self = Self { ranks: 1, hosts: &[] };
+    pub const ALONE: Self = Self { ranks: 1, hosts: &[], is_control: false };
 }
 
 /// The file in a profile's folder that has a rank's trace.
@@ -54,6 +57,7 @@ pub fn trace_of(folder: &Path, rank: usize) -> PathBuf {
 pub(crate) struct Ranks {
     pub crew: Crew,
     layout: Layout,
+    is_control: bool,
     /// Once a model is loaded.
     shares: Option<Shares>,
     /// Of the latest steps.
@@ -73,9 +77,22 @@ impl Ranks {
     ) -> Result<(Self, Hello), Fault> {
         let unsupported = |why| Fault { kind: FaultKind::Unsupported, ..Fault::failed(why) };
         refusal(contender).map_or(Ok(()), |why| Err(unsupported(why)))?;
-        let layout = Layout::of(contender.options(), seating.ranks).map_err(unsupported)?;
+        let (is_control, none) = (seating.is_control, Default::default());
+        let layout =
+            Layout::of(if is_control { &none } else { contender.options() }, seating.ranks)
+                .map_err(unsupported)?;
         let (crew, hello) = Crew::start(contender, limits, seating)?;
-        Ok((Self { crew, layout, shares: None, step_seconds: None, have_drifted: false }, hello))
+        Ok((
+            Self {
+                crew,
+                layout,
+                is_control,
+                shares: None,
+                step_seconds: None,
+                have_drifted: false,
+            },
+            hello,
+        ))
     }
 
     pub fn ask(
@@ -99,7 +116,12 @@ impl Ranks {
         if let Some((out, shares)) = out.zip(self.shares.as_mut()) {
             shares.join(&out).map_err(|why| self.failed(why))?;
         }
-        let mut reply = replies::join(replies, &self.layout, self.shares.is_some());
+        let pace = match &self.shares {
+            None => Pace::First,
+            Some(_) if self.is_control => Pace::SlowestOfEachStep,
+            Some(_) => Pace::Slowest,
+        };
+        let mut reply = replies::join(replies, pace);
         match &mut reply {
             Reply::Loaded(loaded) => loaded.settings.extend(self.crew.launched.settings.clone()),
             Reply::Timed(timed) => self.step_seconds = timed.step_seconds.last().copied(),
@@ -216,7 +238,8 @@ impl Ranks {
             setup.batches = batches.iter().map(|shares| shares[replica].clone()).collect();
             setup.seed = setup.seed.wrapping_add(SEED_STRIDE * replica as u64);
             setup.rank =
-                Some(Rank { index, of: self.layout.ranks(), loss_factor, store: store.clone() });
+                Some(Rank { index, of: self.layout.ranks(), loss_factor, store: store.clone() })
+                    .filter(|_| !self.is_control);
             Request::Load { job }
         }))
     }

@@ -87,7 +87,12 @@ impl Progress for Display {
             }
             Event::Fetched => self.show(0.0, ""),
             Event::Task { index, of, task } => {
-                let title = format!("[{}/{of}] {} {}", index + 1, task.workload, task.mode);
+                let detail = task
+                    .set
+                    .get("bytes")
+                    .filter(|_| task.batch == 0)
+                    .map_or(task.mode.to_string(), |bytes| format!("of {bytes} bytes"));
+                let title = format!("[{}/{of}] {} {detail}", index + 1, task.workload);
                 if self.bar.is_hidden() {
                     let batch = if task.batch > 0 {
                         format!(", batch {}", task.batch)

@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use fathomer_backends::protocol::{self, Job, Loaded, Setup};
+use fathomer_backends::ranks::Seating;
 use fathomer_backends::{Contender, Fault, FaultKind, Limits, Scratch, Worker};
 use fathomer_model::{BATCH, Dims, Model, ModelError};
 use fathomer_results::{Mode, ModelInfo, Record, SourceFile, Task};
@@ -51,6 +52,8 @@ pub struct Case {
     /// Whether a user's file rounds its activations to integers, and whether it draws random numbers.
     pub(crate) quantises: bool,
     pub(crate) draws: bool,
+    /// Whether its ranks exchange nothing.
+    pub(crate) is_control: bool,
     /// Set by the check, if the reference's outputs hold infinities too.
     pub(crate) has_infinities: AtomicBool,
     /// A user's own files. A worker gets the first that it takes, and else the definition.
@@ -126,6 +129,7 @@ impl Case {
             timeout: None,
             quantises: false,
             draws: false,
+            is_control: false,
             has_infinities: AtomicBool::new(false),
             importer: None,
             task,
@@ -179,7 +183,13 @@ impl Case {
         used: Option<Worker>,
     ) -> Result<Started, Fault> {
         let mut worker = used.map_or_else(
-            || Worker::start_seated(contender, self.limits(), seating(&self.task)),
+            || {
+                Worker::start_seated(
+                    contender,
+                    self.limits(),
+                    Seating { is_control: self.is_control, ..seating(&self.task) },
+                )
+            },
             Ok,
         )?;
         if self.has_infinities.load(Ordering::Relaxed) {

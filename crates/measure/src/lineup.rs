@@ -230,7 +230,7 @@ pub fn command_of(sweep: &Sweep, task: &Task, own: &Flags, inputs: &[PathBuf]) -
         Experiment::Infer => "infer",
         Experiment::Profile => "profile",
         Experiment::Kernels | Experiment::Transfer => "kernels",
-        Experiment::Timelines => "scale",
+        Experiment::Timelines | Experiment::Control => "scale",
         Experiment::Loaders => "loaders",
         Experiment::Compress => "compress",
     };

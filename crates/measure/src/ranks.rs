@@ -22,6 +22,13 @@ pub struct Hosts {
 
 impl Hosts {
     pub fn read(path: &Path) -> Result<Self, PlanError> {
+        if !path.exists() {
+            let cause = format!(
+                "there is no file {}; it names one with a host on each line",
+                path.display()
+            );
+            return Err(PlanError::option("--hosts", cause));
+        }
         let mut hosts: Vec<(String, usize)> = Vec::new();
         for (line, number) in read_text(path, 1)?.lines().zip(1..) {
             let line = line.split('#').next().unwrap_or_default().trim();
@@ -77,7 +84,7 @@ fn host(line: &str) -> Result<(&str, usize), String> {
         .get(..name.len())
         .filter(|it| !it.is_empty() && !it.starts_with('-') && it.chars().all(is_plain));
     name.zip(slots.parse().ok().filter(|slots| (1..=MAX_RANKS).contains(slots))).ok_or_else(|| {
-        format!("cannot read `{line:.60}`; write a name or an IPv4 address, and if it takes several ranks `slots=N`")
+        format!("cannot read `{line:.60}`; write a name or an IPv4 address, and if it takes several ranks `slots=N`, from 1 to {MAX_RANKS}")
     })
 }
 
@@ -118,7 +125,7 @@ pub(crate) fn most_on_a_host(task: &Task) -> usize {
 }
 
 pub(crate) fn seating(task: &Task) -> Seating<'_> {
-    Seating { ranks: task.rank_count(), hosts: &task.hosts }
+    Seating { ranks: task.rank_count(), hosts: &task.hosts, is_control: false }
 }
 
 /// Another backend's options of the same names mean something else.
@@ -150,7 +157,10 @@ pub(crate) fn require(
         }
     };
     check().map_err(|cause| {
-        PlanError::Unusable(format!("`{}` on {}: {cause}", contender.typed(), task.workload))
+        PlanError::option(
+            "--ranks",
+            format!("`{}` on {}: {cause}", contender.typed(), task.workload),
+        )
     })
 }
 

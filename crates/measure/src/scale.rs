@@ -116,6 +116,14 @@ impl Plan {
 
     fn refuse(&self) -> Result<(), PlanError> {
         for (benchmark, base) in self.sweep.items() {
+            if let Some((settings, _)) = &self.settings.accuracy
+                && settings.target.goal(benchmark.workload())?.target.is_none()
+            {
+                return Err(PlanError::option(
+                    "--accuracy",
+                    format!("{} has no target; give one with --target", base.workload),
+                ));
+            }
             for task in self.tasks_of(base) {
                 self.sweep
                     .contenders
@@ -152,7 +160,7 @@ impl Plan {
         };
         match (
             unmeasurable.filter(|_| wish.link.is_none()),
-            wish.ranks.iter().find(|it| !(1..=MAX_RANKS).contains(it)),
+            wish.ranks.iter().find(|it| !(2..=MAX_RANKS).contains(it)),
         ) {
             (Some(why), _) => Err(PlanError::option(
                 "--plan",
@@ -160,7 +168,7 @@ impl Plan {
             )),
             (_, Some(ranks)) => Err(PlanError::option(
                 "--predict",
-                format!("{ranks} is out of range; give a number from 1 to {MAX_RANKS}"),
+                format!("{ranks} is out of range; give a number from 2 to {MAX_RANKS}"),
             )),
             _ => Ok(()),
         }
@@ -174,7 +182,7 @@ impl Plan {
         self.sweep.contenders.iter().filter(is_plain).find(|it| it.name() == "native")
     }
 
-    /// One rank also takes each share alone, which tells computing from communicating.
+    /// One rank's comes first.
     fn tasks_of(&self, base: &Task) -> Vec<Task> {
         let mut tasks = Vec::new();
         for (&ranks, growth) in self
@@ -182,12 +190,13 @@ impl Plan {
             .iter()
             .flat_map(|ranks| self.settings.growths.iter().map(move |it| (ranks, it)))
         {
-            let batch = growth.batch(base.batch, ranks);
-            let share = batch.is_multiple_of(ranks).then_some((1, batch / ranks));
-            let own = (share.is_some() || self.are_ranks_given).then_some((ranks, batch));
-            for (ranks, batch) in own.into_iter().chain(share) {
-                let task = self.sweep.options.seat(Task { batch, ..base.clone() }, ranks);
-                tasks.extend((!tasks.contains(&task)).then_some(task));
+            let task = self
+                .sweep
+                .options
+                .seat(Task { batch: growth.batch(base.batch, ranks), ..base.clone() }, ranks);
+            if !tasks.contains(&task) && (self.are_ranks_given || task.batch.is_multiple_of(ranks))
+            {
+                tasks.push(task);
             }
         }
         tasks
@@ -267,29 +276,50 @@ impl Plan {
             let rival = planner.as_mut().and_then(|planner| planner.rival(task));
             self.sweep.with_contenders(self.sweep.contenders.iter().cloned().chain(rival).collect())
         }));
-        let cases = tasks.iter().map(|task| benchmark.case(task, self.sweep.options.timeout));
-        let (cases, mut lineups) = (cases.collect::<Result<Vec<_>, _>>()?, Vec::new());
-        for (sweep, case) in sweeps.iter().zip(&cases) {
-            let flags = vec![
-                ("--mode", Mode::Train.to_string()),
-                ("--budget", format!("{}s", budget.as_secs_f64())),
-            ];
-            let mut lineup = Lineup::new(sweep, benchmark, case, flags);
+        let mut control = self.sweep.with_contenders(self.sweep.contenders.clone());
+        control.experiment = Experiment::Control;
+        // Each has a control, which tells computing from communicating.
+        let controls =
+            tasks.iter().filter(|task| task.ranks.is_some_and(|ranks| task.batch % ranks == 0));
+        let mut cases = Vec::new();
+        for (task, is_control) in
+            tasks.iter().map(|task| (task, false)).chain(controls.map(|task| (task, true)))
+        {
+            cases.push(benchmark.case(task, self.sweep.options.timeout)?);
+            cases.last_mut().expect("it has been added").is_control = is_control;
+        }
+        let mut lineups = Vec::new();
+        for (at, case) in cases.iter().enumerate() {
+            let mut flags = vec![("--budget", format!("{}s", budget.as_secs_f64()))];
+            flags.extend((!case.is_control).then(|| ("--mode", Mode::Train.to_string())));
+            let mut lineup =
+                Lineup::new(sweeps.get(at).unwrap_or(&control), benchmark, case, flags);
             lineup.records.iter_mut().for_each(|record| record.scaling = Some(scaling.clone()));
-            lineup.check_all(progress)?;
+            if !case.is_control {
+                let (ranks, batch) = (case.task.rank_count(), case.task.batch);
+                progress
+                    .event(Event::Note(&format!("Checking {ranks} × {} samples", batch / ranks)));
+                lineup.check_all(progress)?;
+            }
             lineups.push(lineup);
         }
         let mut by_task = time_together(&self.sweep, (lineups, &cases), budget, progress)?;
 
         if let Some(planner) = planner {
+            let is_own = |it: &&Record| it.backend == planner.native.typed();
+            let unshared =
+                by_task[..1].iter().chain(&by_task[tasks.len()..]).flatten().filter(is_own);
+            let steps =
+                Vec::from_iter(unshared.filter_map(|it| {
+                    Some(([it.task.rank_count(), it.task.batch], it.step_ms? / 1e3))
+                }));
             let record = by_task[0]
                 .iter_mut()
                 .find(|it| it.backend == planner.native.typed())
                 .expect("one rank ran it");
             let measured = self.ranks.iter().copied();
-            let placement = record
-                .step_ms
-                .map(|step_ms| planner.predict(step_ms / 1e3, measured, &self.settings.growths));
+            let placement =
+                record.step_ms.map(|_| planner.predict(&steps, measured, &self.settings.growths));
             record.scaling = Some(Scaling { placement, ..scaling.clone() });
             self.sweep.store.save(record)?;
         }

@@ -65,6 +65,12 @@ impl Plan {
                 "a transfer is between ranks; give 2 or more",
             ));
         }
+        if !options.contenders.is_empty() && options.what.iter().all(|kind| kind == "transfer") {
+            return Err(PlanError::option(
+                "--on",
+                "`transfer` compares its own three ways; only `allreduce` takes contenders",
+            ));
+        }
         let given = options
             .choices
             .iter()
@@ -210,6 +216,10 @@ impl Stage for Race<'_> {
         let Started { worker, loaded } =
             start(contender, (way, self.floats), &record.task, self.timeout)?;
         (record.versions, record.settings) = (worker.hello().versions.clone(), loaded.settings);
+        record.settings.extend(
+            (cfg!(debug_assertions) && contender.name() == "native")
+                .then(|| ("build".to_owned(), "debug".to_owned())),
+        );
         record.check =
             Some(Check { reference: "the floats that were sent".to_owned(), ..Check::default() });
         Ok((worker, loaded.setup_seconds))

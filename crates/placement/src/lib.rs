@@ -73,7 +73,7 @@ impl Work {
     }
 
     /// Between two sizes on a straight line, and beyond the largest in proportion.
-    fn seconds(&self, by_size: &[f64], samples: usize) -> f64 {
+    pub fn seconds(&self, by_size: &[f64], samples: usize) -> f64 {
         match self.sizes.partition_point(|&size| size < samples) {
             0 => by_size[0],
             at if at == self.sizes.len() => {

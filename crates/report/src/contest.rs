@@ -88,7 +88,9 @@ impl<'a> Contest<'a> {
             (Experiment::Train, _) => "learning",
             (Experiment::Loaders, _) => "loading",
             (Experiment::Compress, _) => "compression",
-            (Experiment::Transfer | Experiment::Timelines, _) => "communication",
+            (Experiment::Transfer | Experiment::Timelines | Experiment::Control, _) => {
+                "communication"
+            }
             (Experiment::Infer, _) => "quality and latency",
         };
         format!("{}, {activity}", self.subject())

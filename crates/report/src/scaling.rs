@@ -7,7 +7,7 @@ mod transfers;
 use std::collections::BTreeSet;
 
 use fathomer_analysis::scaling::{Family, Point, families};
-use fathomer_results::{Experiment, Record, Status, Task};
+use fathomer_results::{Experiment, Record, Status, Stop, Task};
 
 use crate::contest::or_none;
 use crate::section::{Figure, Grid, Quantity, Section, Series};
@@ -15,6 +15,7 @@ use crate::units::{self, counted, milliseconds, percent};
 
 /// Of each kind of section, the newest.
 const MOST_SHOWN: usize = 20;
+const DEBUG: &str = "This is a debug build, so its times mislead; use --release.";
 
 /// `2 threads`, or `4 ranks of 2 threads on 2 hosts`.
 pub fn seating(task: &Task) -> String {
@@ -50,11 +51,20 @@ fn troubles<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<String> {
     let mut sentences = Vec::new();
     for record in records {
         let failure = record.reason.iter().filter(|_| record.status != Status::Ok);
-        let ranks = counted(record.task.rank_count(), "rank");
+        let batch = Some(record.task.batch)
+            .filter(|&batch| batch > 0)
+            .map(|batch| format!(" at batch {batch}"));
+        let ranks = counted(record.task.rank_count(), "rank") + &batch.unwrap_or_default();
+        let debug = record
+            .settings
+            .get("build")
+            .filter(|build| *build == "debug")
+            .map(|_| DEBUG.to_owned());
         let failure = failure
             .map(|reason| format!("{} on {ranks} ({}): {reason}.", record.backend, record.status));
         for sentence in failure
             .chain(record.warnings.iter().map(|it| format!("{} on {ranks}: {it}.", record.backend)))
+            .chain(debug)
         {
             sentences.extend((!sentences.contains(&sentence)).then_some(sentence));
         }
@@ -72,21 +82,23 @@ fn add(series: &mut Series<[f64; 2]>, name: String, first: Option<[f64; 2]>, poi
 fn steps(family: &Family<'_>) -> Option<Section> {
     let (first, points) = (family.of(Experiment::Run).next()?, family.points());
     let finding = |it: &Point| {
-        let exposed = it
-            .exposed_ms
-            .map(|ms| format!("; {} of its step is not computing", percent(ms / it.step_ms)));
+        let exposed = it.exposed_ms.map(|ms| {
+            format!("; {} of its step is exposed communication", percent(ms / it.step_ms))
+        });
         let (gain, efficiency) = (units::ratio(it.speedup), percent(it.efficiency));
         format!(
-            "{} ranks of {} at batch {} give {gain} the samples of one, an efficiency of {efficiency}{}.",
+            "{} ranks of {} at batch {} give {gain} the samples of one, an efficiency of {efficiency} (95% interval {} to {}){}.",
             it.ranks,
             it.backend,
             it.batch,
+            percent(it.low),
+            percent(it.high),
             exposed.unwrap_or_default()
         )
     };
     let best = points.iter().max_by(|a, b| a.samples_per_s.total_cmp(&b.samples_per_s));
     let mut sentences = Vec::from_iter(best.map(finding));
-    sentences.extend(best.map(|_| "Computing is what one rank takes on its share alone; the rest of the step is exposed communication and waiting.".to_owned()));
+    sentences.extend(best.map(|_| "Speed-ups compare turns close in time, so they can differ from the ratio of the median steps. Computing is what the slowest rank takes on its share when all run at once and exchange nothing; the rest of the step is exposed.".to_owned()));
     sentences.extend(
         first
             .data
@@ -112,14 +124,11 @@ fn steps(family: &Family<'_>) -> Option<Section> {
     ];
     let mut grid = Grid {
         closing_words: 1,
-        dispensable: &["Samples/s", "Computing", "95% interval", "Speed-up"],
+        dispensable: &["Samples/s", "Computing", "Speed-up", "Scaling", "Transport"],
         ..Grid::new(&["Contender", "Scaling"], headings)
     };
     let mut series = Series::new();
-    for record in family
-        .of(Experiment::Run)
-        .filter(|it| it.task.ranks.is_some() || it.task.batch == family.base_batch)
-    {
+    for record in family.of(Experiment::Run) {
         let (Some(step_ms), point) =
             (record.step_ms, points.iter().find(|it| it.record == record.id))
         else {
@@ -166,10 +175,7 @@ fn steps(family: &Family<'_>) -> Option<Section> {
 fn accuracy(family: &Family<'_>) -> Option<Section> {
     let first = family.of(Experiment::Train).next()?;
     let gain = |record: &Record| {
-        Some(
-            family.alone(record, family.base_batch)?.seconds_to_target?
-                / record.seconds_to_target?,
-        )
+        Some(family.alone(record)?.seconds_to_target? / record.seconds_to_target?)
     };
     let quickest = family
         .of(Experiment::Train)
@@ -183,7 +189,15 @@ fn accuracy(family: &Family<'_>) -> Option<Section> {
             units::duration(seconds)
         )
     });
-    let caveat = "Each is one run, and they ran one after the other.".to_owned();
+    let goal = first
+        .goal
+        .as_ref()
+        .and_then(|goal| Some(format!("The target is {} of {}. ", goal.metric, goal.target?)));
+    let caveat = goal.unwrap_or_default() + "Each is one run, and they ran one after the other.";
+    let miss = |record: &Record| match record.training.as_ref().and_then(|training| training.stop) {
+        Some(Stop::MaxTime) => "past --max-time",
+        _ => "missed",
+    };
     let row = |it: &Record| {
         vec![
             it.backend.clone(),
@@ -191,20 +205,17 @@ fn accuracy(family: &Family<'_>) -> Option<Section> {
             it.task.batch.to_string(),
             or_none(it.training.as_ref().map(|training| units::three_digits(training.rate_factor))),
             or_none(it.quality.map(units::four_digits)),
-            or_none(it.samples_to_target.map(units::count)),
-            or_none(it.seconds_to_target.map(units::duration)),
+            or_none(
+                it.samples_to_target
+                    .or(it.training.as_ref().map(|training| training.samples))
+                    .map(units::count),
+            ),
+            it.seconds_to_target.map_or_else(|| miss(it).to_owned(), units::duration),
             or_none(gain(it).map(units::ratio)),
         ]
     };
-    let headings = [
-        "Ranks",
-        "Batch",
-        "Rate factor",
-        "Quality",
-        "Samples to target",
-        "Time to target",
-        "Speed-up",
-    ];
+    let headings =
+        ["Ranks", "Batch", "Rate factor", "Quality", "Samples", "Time to target", "Speed-up"];
     Some(Section {
         title: format!(
             "{}'s time to accuracy, as the batch grows with the ranks",

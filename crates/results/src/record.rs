@@ -238,12 +238,17 @@ pub enum Experiment {
     Transfer,
     /// Of `scale`, on a user's traces.
     Timelines,
+    /// Of `scale`: ranks that compute their shares at once, and exchange nothing.
+    Control,
 }
 
 impl Experiment {
     /// Whether its records are shown only in sections of their own, and never as a contest.
     pub fn stands_apart(self) -> bool {
-        matches!(self, Self::Loaders | Self::Compress | Self::Transfer | Self::Timelines)
+        matches!(
+            self,
+            Self::Loaders | Self::Compress | Self::Transfer | Self::Timelines | Self::Control
+        )
     }
 }
 

@@ -43,11 +43,11 @@ impl Layout {
 
     pub fn divides(&self, batch: usize, trains: bool) -> Result<(), String> {
         let shares = if trains { self.shares() } else { self.replicas };
-        let remedy = || format!("give --batch {}", batch.next_multiple_of(shares));
+        let remedy = || format!("give a batch of {}", batch.next_multiple_of(shares));
         match batch.is_multiple_of(shares) {
             true => Ok(()),
             false => Err(format!(
-                "a batch of {batch} does not divide into {shares} equal shares; {}",
+                "a batch of {batch} does not divide into {shares} equal shares, one for each replica and `micro` part; {}",
                 remedy()
             )),
         }

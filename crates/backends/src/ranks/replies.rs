@@ -2,11 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Layout;
 use crate::protocol::{Called, Loaded, Number, Reply, Timed};
 
-/// They are all of one kind. A model's step lasts as long as its slowest rank's, and a transfer's is its sender's.
-pub fn join(replies: Vec<Reply>, layout: &Layout, is_model: bool) -> Reply {
+/// Whose times count.
+pub enum Pace {
+    /// A transfer's sender's.
+    First,
+    /// Of ranks that wait for each other.
+    Slowest,
+    /// Of ranks that do not, as if they did.
+    SlowestOfEachStep,
+}
+
+/// They are all of one kind.
+pub fn join(replies: Vec<Reply>, pace: Pace) -> Reply {
     let (mut loaded, mut losses, mut timed, mut called) = (vec![], vec![], vec![], vec![]);
     for reply in &replies {
         match reply {
@@ -36,11 +45,19 @@ pub fn join(replies: Vec<Reply>, layout: &Layout, is_model: bool) -> Reply {
             let largest = most(timed.iter().map(|it| it.peak_memory_bytes as f64));
             figures.insert("rank_peak_memory_bytes".to_owned(), largest);
             Reply::Timed(Timed {
-                step_seconds: slowest.filter(|_| is_model).unwrap_or(first).step_seconds.clone(),
+                step_seconds: match pace {
+                    Pace::First => first.step_seconds.clone(),
+                    Pace::Slowest => slowest.unwrap_or(first).step_seconds.clone(),
+                    Pace::SlowestOfEachStep => (0..first.step_seconds.len())
+                        .map(|step| {
+                            most(timed.iter().flat_map(|it| it.step_seconds.get(step)).copied())
+                        })
+                        .collect(),
+                },
                 loss: mean(timed.iter().filter_map(|it| it.loss)),
                 finite: timed.iter().all(|it| it.finite),
                 cpu_seconds: timed.iter().map(|it| it.cpu_seconds).sum::<f64>()
-                    / layout.ranks() as f64,
+                    / timed.len() as f64,
                 peak_memory_bytes: timed.iter().map(|it| it.peak_memory_bytes).sum(),
                 device_memory_bytes: timed.iter().map(|it| it.device_memory_bytes).max().flatten(),
                 figures,

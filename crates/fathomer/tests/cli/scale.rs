@@ -50,7 +50,7 @@ fn what_ranks_cannot_do_is_refused_before_any_work() {
     sandbox.write("hosts.txt", "a slots=2\n");
     for (arguments, expected) in [
         ("run memnet --on native --ranks 0", "from 1 to 1024"),
-        ("run memnet --on native --ranks 3", "give --batch 33"),
+        ("run memnet --on native --ranks 3", "give a batch of 33"),
         ("run memnet --on native --ranks 4 --hosts hosts.txt", "the slots of hosts.txt"),
         ("train memnet --on native --hosts absent.txt", "absent.txt"),
         ("run autoenc --on native:cut=decodr --ranks 2", "did you mean `decoder`?"),

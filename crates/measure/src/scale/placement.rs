@@ -17,8 +17,8 @@ pub struct Planner<'a> {
     wish: &'a Wish,
     base_batch: usize,
     work: Work,
-    /// Of one rank's step, while the work was timed.
-    plain_s: f64,
+    /// Of one rank's plain step at each of the work's sizes, while that was timed.
+    plain_s: Vec<f64>,
     link: Link,
     devices: Vec<Device>,
     is_here: bool,
@@ -104,14 +104,15 @@ impl<'a> Planner<'a> {
         Some(self.contender(&layout))
     }
 
-    /// A machine's speed changes, so layers' times are scaled to the step that one rank took in turns with the rest.
+    /// `steps` has those of one rank and of the controls, by ranks and batch, in rising order. A machine's speed
+    /// changes, and ranks slow each other, so layers' times are scaled to the control's, or else to the last.
     pub fn predict(
         mut self,
-        step_s: f64,
+        steps: &[([usize; 2], f64)],
         measured: impl Iterator<Item = usize>,
         growths: &[Growth],
     ) -> Placement {
-        self.work = self.work.slowed(step_s / self.plain_s);
+        let timed = std::mem::take(&mut self.work);
         let powers = Vec::from_iter((1..=MAX_RANKS.ilog2()).map(|power| 1 << power));
         let counts =
             measured.chain(or(&self.wish.ranks, powers)).filter(|&ranks| ranks >= self.least_ranks);
@@ -121,6 +122,9 @@ impl<'a> Planner<'a> {
         );
         let mut predictions = Vec::new();
         for size @ [ranks, batch] in sizes {
+            let ([of, whole], step_s) =
+                *steps.iter().find(|it| it.0 == size).unwrap_or(&steps[steps.len() - 1]);
+            self.work = timed.clone().slowed(step_s / timed.seconds(&self.plain_s, whole / of));
             let mut all = candidates(&self.work, ranks, batch, &self.cluster());
             // What was run stands for its number of stages, so that the choice is among what can be compared.
             for (_, rival) in self.rivals.iter().filter(|(of, _)| *of == size) {

@@ -20,8 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(6);
 /// So that adding up parts' gradients is timed too.
 const PARTS: usize = 2;
 
-/// Also gives the seconds of a plain step, which took turns with the others.
-pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, f64), RunError> {
+/// Also gives the seconds of a plain step of each size, which took turns with the others.
+pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, Vec<f64>), RunError> {
     let (model, weights) = (&subject.model, subject.first_weights(task.seed)?);
     let mut cuts = model.cuts(model.entry(TRAIN)?);
     cuts.dedup_by_key(|cut| cut.1);
@@ -53,7 +53,8 @@ pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, f64), RunError> 
         };
         Ok((engine.compile(&request)?, subject.case(&task, None)?.batches.swap_remove(0)))
     };
-    let whole = prepare(&mut plain, task.batch)?;
+    let wholes =
+        sizes.iter().map(|&size| prepare(&mut plain, size)).collect::<Result<Vec<_>, _>>()?;
     let parts = sizes
         .iter()
         .map(|size| prepare(&mut replica, PARTS * size))
@@ -62,10 +63,12 @@ pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, f64), RunError> 
     let (stages, began) = (model.stages(&nodes), Instant::now());
     let operations = Vec::from_iter(parts.iter().map(|(plan, _)| replica.operations(*plan)));
     // By size and turn: each segment's forward, backward and adding, and last the whole update.
-    let (mut plain_s, mut times) = (Vec::new(), vec![Vec::<Vec<f64>>::new(); sizes.len()]);
-    while plain_s.len() <= TURNS || began.elapsed() < PATIENCE {
-        plain_s.push(plain.watch(whole.0, &[&whole.1])?.whole.as_secs_f64());
-        for (((plan, batch), operations), times) in parts.iter().zip(&operations).zip(&mut times) {
+    let (mut plain_s, mut times) =
+        (vec![Vec::new(); sizes.len()], vec![Vec::<Vec<f64>>::new(); sizes.len()]);
+    while times[0].len() <= TURNS || began.elapsed() < PATIENCE {
+        for (size, ((plan, batch), operations)) in parts.iter().zip(&operations).enumerate() {
+            plain_s[size]
+                .push(plain.watch(wholes[size].0, &[&wholes[size].1])?.whole.as_secs_f64());
             let mut turn = vec![0.0; 3 * segments.len() + 1];
             for (index, time) in replica.watch(*plan, &[batch])?.calls {
                 let at = match (operations[index].node, operations[index].phase) {
@@ -74,7 +77,7 @@ pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, f64), RunError> 
                 };
                 turn[at] += time.as_secs_f64();
             }
-            times.push(turn);
+            times[size].push(turn);
         }
     }
     // The first turn warms up.
@@ -94,7 +97,7 @@ pub fn measure(subject: &Subject, task: &Task) -> Result<(Work, f64), RunError> 
     let bucket_bytes = (Team::ALONE.bucket_len * size_of::<f32>()) as f64;
     Ok((
         Work { sizes, segments, bucket_bytes },
-        median(plain_s[1..].iter().copied()).unwrap_or(0.0),
+        plain_s.iter().filter_map(|turns| median(turns[1..].iter().copied())).collect(),
     ))
 }
 

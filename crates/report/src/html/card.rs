@@ -90,7 +90,7 @@ fn run(contest: &Contest, layout: &Layout) -> Markup {
                 (samples::chart(contest, &colours))
                 (table(&entries))
             }
-            Experiment::Loaders | Experiment::Compress | Experiment::Transfer | Experiment::Timelines => {},
+            Experiment::Loaders | Experiment::Compress | Experiment::Transfer | Experiment::Timelines | Experiment::Control => {},
             Experiment::Train => (quality::training(&entries)),
             Experiment::Infer => (quality::inference(&entries)),
             Experiment::Profile => (profiles(contest)),

@@ -7,6 +7,7 @@ use super::add;
 use crate::section::{Figure, Grid, Quantity, Section, Series};
 use crate::units::{self, counted, milliseconds};
 
+const TRUSTED_ERROR: f64 = 0.15;
 const NORMALISES: &str = "Batch normalisation sees one part of one replica's share at a time, so a plan with few samples in each may learn worse.";
 
 fn shape(it: &Prediction) -> String {
@@ -41,8 +42,19 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
         .max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let finding = strong.or_else(|| chosen().next_back()).map_or("No plan fits the devices' memory and the batch.".to_owned(), |it| {
         let (gain, step) = (units::ratio(rate(it) / base_rate), milliseconds(it.predicted_step_ms));
-        format!("Predicted: a batch of {} is quickest on {} ranks, as {}: {step} a step, {gain} one rank's samples.", it.batch, it.ranks, shape(it))
+        format!("Predicted: a batch of {} is quickest on {} ranks, as {}: {step} a step, {gain} the samples of the one rank that was measured.", it.batch, it.ranks, shape(it))
     });
+    let errors = predictions
+        .iter()
+        .filter_map(|it| Some((it.predicted_step_ms / measured(it)? - 1.0).abs()));
+    let finding = finding
+        + &errors.reduce(f64::max).map_or(String::new(), |worst| {
+            let doubt = if worst > TRUSTED_ERROR { ", so do not rely on them" } else { "" };
+            format!(
+                " The predictions that were run are out by up to {}{doubt}.",
+                units::percent(worst)
+            )
+        });
     let source = link
         .transport
         .as_ref()
@@ -54,7 +66,7 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
     ];
     let [latency, bandwidth, sums] = figures;
     let basis = format!(
-        "The link, {source}, has a latency of {latency} and carries {bandwidth}, or sums at {sums}. Every rank is taken to have such a link to itself."
+        "The link, {source}, has a latency of {latency} and carries {bandwidth}, or sums at {sums}. Every rank is taken to have such a link to itself, and to compute as the measured ones do together."
     );
 
     let headings = [
@@ -69,7 +81,7 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
     ];
     let mut grid = Grid {
         closing_words: 1,
-        dispensable: &["Predicted memory", "Predicted efficiency", "Plan"],
+        dispensable: &["Predicted memory", "Predicted efficiency", "Choice"],
         ..Grid::new(&["Plan", "Choice"], headings)
     };
     let mut series = Series::new();

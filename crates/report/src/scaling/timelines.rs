@@ -29,7 +29,7 @@ pub fn section(record: &Record) -> Option<Section> {
         .take(NAMED_PARTS)
         .map(|it| format!("{} ({})", name(it), milliseconds(it.ms)));
     sentences.push(format!(
-        "The critical path takes {} {}, and {} of that is communication. Its heaviest parts are {}.",
+        "The critical path takes {} {}, and {} of that is communication. The heaviest parts of the rest are {}.",
         milliseconds(all.step_ms),
         if all.steps > 0 { "a step" } else { "in all" },
         percent(all.communication_share),

@@ -139,7 +139,8 @@ pub(super) fn table<'a>(
         Experiment::Loaders
         | Experiment::Compress
         | Experiment::Transfer
-        | Experiment::Timelines => table,
+        | Experiment::Timelines
+        | Experiment::Control => table,
         Experiment::Train => table
             .column("quality", Align::Right, entries().map(Entry::quality))
             .column("target", Align::Right, entries().map(Entry::target))
