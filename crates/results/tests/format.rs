@@ -37,6 +37,10 @@ fn format_1_is_read_and_written_without_loss() {
         include_str!("format-1/study.json"),
         include_str!("format-1/profile.json"),
         include_str!("format-1/trace.json"),
+        include_str!("format-1/control.json"),
+        include_str!("format-1/placement.json"),
+        include_str!("format-1/timelines.json"),
+        include_str!("format-1/transfer.json"),
     ];
     for stored in files.map(|text| serde_json::from_str::<Value>(text).unwrap()) {
         let record = loaded.records.iter().find(|record| record.id == stored["id"]).unwrap();

@@ -28,7 +28,11 @@ def load(handlers: dict[str, Handler], request: Message) -> Message:
     start = time.perf_counter()
     if job["kind"] == "transfer":
         handlers["time"] = torch_ranks.all_reducer(job)
-        return {"type": "loaded", "settings": settings, "setup_seconds": time.perf_counter() - start}
+        return {
+            "type": "loaded",
+            "settings": settings,
+            "setup_seconds": time.perf_counter() - start,
+        }
     session: Stepping
     if job["kind"] == "model":
         session = Session(program := Program(job))
