@@ -29,7 +29,7 @@ def device_of(job: Message) -> str:
 def join(job: Message) -> dict[str, str]:
     """Give the settings that this brings."""
     rank, library = job["rank"], "gloo" if job["device"] == "cpu" else "nccl"
-    store = dist.FileStore(rank["store"], rank["of"])
+    store = dist.FileStore(rank["store"], rank["of"])  # type: ignore[attr-defined]
     dist.init_process_group(library, store=store, rank=rank["index"], world_size=rank["of"])
     of_gloo = os.environ.get("GLOO_DEVICE_TRANSPORT", "tcp").lower()
     return {"collectives": library, "transport": of_gloo if library == "gloo" else "unknown"}
@@ -63,7 +63,7 @@ def replicated(job: Message, model: nn.Module, compute: Callable[..., Any]) -> C
         Loss(model, compute, job["rank"]["loss_factor"]),
         # Fathomer spreads the first rank's running statistics before it scores.
         broadcast_buffers=False,
-        bucket_cap_mb=bucket_bytes(job) / (1 << 20),  # type: ignore[arg-type]
+        bucket_cap_mb=bucket_bytes(job) / (1 << 20),
         find_unused_parameters=any(layer["kind"] == "survival" for layer in job["random_layers"]),
         gradient_as_bucket_view=True,
     )
