@@ -111,21 +111,21 @@ fn steps(family: &Family<'_>) -> Option<Section> {
     sentences.extend(troubles(family.of(Experiment::Run)));
 
     let headings = [
-        "Ranks",
-        "Batch",
-        "Step",
-        "Samples/s",
-        "Speed-up",
-        "Efficiency",
+        "ranks",
+        "batch",
+        "step",
+        "samples/s",
+        "speed-up",
+        "efficiency",
         "95% interval",
-        "Computing",
-        "Exposed",
-        "Transport",
+        "computing",
+        "exposed",
+        "transport",
     ];
     let mut grid = Grid {
         closing_words: 1,
-        dispensable: &["Samples/s", "Computing", "Speed-up", "Scaling", "Transport"],
-        ..Grid::new(&["Contender", "Scaling"], headings)
+        dispensable: &["samples/s", "computing", "speed-up", "scaling", "transport"],
+        ..Grid::new(&["contender", "scaling"], headings)
     };
     let mut series = Series::new();
     for record in family.of(Experiment::Run) {
@@ -165,9 +165,9 @@ fn steps(family: &Family<'_>) -> Option<Section> {
         series,
     });
     let title = format!(
-        "{} on more ranks, of {} each",
+        "{} on up to {}",
         first.task.workload,
-        counted(first.task.threads, "thread")
+        seating(&family.of(Experiment::Run).last()?.task)
     );
     Some(Section { title, sentences, figures: figure.into_iter().collect(), grid })
 }
@@ -215,7 +215,7 @@ fn accuracy(family: &Family<'_>) -> Option<Section> {
         ]
     };
     let headings =
-        ["Ranks", "Batch", "Rate factor", "Quality", "Samples", "Time to target", "Speed-up"];
+        ["ranks", "batch", "rate factor", "quality", "samples", "time to target", "speed-up"];
     Some(Section {
         title: format!(
             "{}'s time to accuracy, as the batch grows with the ranks",
@@ -226,6 +226,6 @@ fn accuracy(family: &Family<'_>) -> Option<Section> {
             .chain(troubles(family.of(Experiment::Train)))
             .collect(),
         figures: Vec::new(),
-        grid: Grid::new(&["Contender"], headings).with(family.of(Experiment::Train).map(row)),
+        grid: Grid::new(&["contender"], headings).with(family.of(Experiment::Train).map(row)),
     })
 }

@@ -29,7 +29,7 @@ fn plans_for_a_stated_link_are_predictions_whose_contenders_can_be_typed() {
         "ok"
     );
     let page = std::fs::read_to_string(sandbox.path("fathomer-results/report.html")).unwrap();
-    assert!(page.contains("Predicted step") && !page.contains("Measured step"));
+    assert!(page.contains("predicted step") && !page.contains("measured step"));
 }
 
 #[test]

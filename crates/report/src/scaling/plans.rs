@@ -42,7 +42,8 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
         .max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let finding = strong.or_else(|| chosen().next_back()).map_or("No plan fits the devices' memory and the batch.".to_owned(), |it| {
         let (gain, step) = (units::ratio(rate(it) / base_rate), milliseconds(it.predicted_step_ms));
-        format!("Predicted: a batch of {} is quickest on {} ranks, as {}: {step} a step, {gain} the samples of the one rank that was measured.", it.batch, it.ranks, shape(it))
+        let verdict = if rate(it) < base_rate { "no plan beats one rank, and the best" } else { "the best plan" };
+ format!("Predicted: {verdict} for a batch of {} has {} ranks, as {}: {step} a step, {gain} the samples of the one rank that was measured.", it.batch, it.ranks, shape(it))
     });
     let errors = predictions
         .iter()
@@ -70,19 +71,19 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
     );
 
     let headings = [
-        "Ranks",
-        "Batch",
-        "Predicted step",
-        "Predicted efficiency",
-        "Predicted memory",
-        "Measured step",
-        "Error",
-        "Contender",
+        "ranks",
+        "batch",
+        "predicted step",
+        "predicted efficiency",
+        "predicted memory",
+        "measured step",
+        "error",
+        "contender",
     ];
     let mut grid = Grid {
         closing_words: 1,
-        dispensable: &["Predicted memory", "Predicted efficiency", "Choice"],
-        ..Grid::new(&["Plan", "Choice"], headings)
+        dispensable: &["predicted memory", "predicted efficiency", "choice"],
+        ..Grid::new(&["plan", "choice"], headings)
     };
     let mut series = Series::new();
     let is_shown =
@@ -126,7 +127,7 @@ pub fn section(family: &Family<'_>) -> Option<Section> {
     };
     let figures = chosen().next().map(|_| figure).into_iter().collect();
     Some(Section {
-        title: format!("Plans for {}", alone.task.workload),
+        title: format!("Plans for {} at {bandwidth}", alone.task.workload),
         sentences: [finding, basis]
             .into_iter()
             .chain(normalises.then(|| NORMALISES.to_owned()))

@@ -59,8 +59,8 @@ pub fn section(record: &Record) -> Option<Section> {
         sentences,
         figures: vec![Figure::Bars { title: "The critical path, in ms", bars }],
         grid: Grid::new(
-            &["Rank", "File"],
-            ["Computing", "Waiting", "Of the critical path", "Came last", "Clock"],
+            &["rank", "file"],
+            ["computing", "waiting", "of the critical path", "came last", "clock"],
         )
         .with(all.ranks.iter().map(row)),
     })

@@ -13,6 +13,10 @@ fn bytes(record: &Record) -> u64 {
     record.task.set.get("bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0)
 }
 
+fn way(record: &Record) -> String {
+    format!("{} over {}", record.backend, transport(record))
+}
+
 /// For each kind and seating, of the latest measurement of each size.
 pub fn sections(records: &[Record]) -> Vec<Section> {
     let mut tables = BTreeMap::<_, BTreeMap<u64, Vec<&Record>>>::new();
@@ -32,7 +36,7 @@ pub fn sections(records: &[Record]) -> Vec<Section> {
 fn section(records: &[&Record]) -> Section {
     let (task, compared) = (&records[0].task, comparisons(records.iter().copied()));
     let mut grid =
-        Grid::new(&["Size", "Way", "Transport"], ["Time", "Rate", "Speed-up", "95% interval"]);
+        Grid::new(&["size", "way", "transport"], ["time", "rate", "speed-up", "95% interval"]);
     let (mut series, mut gains) = (Series::new(), BTreeMap::<_, [f64; 2]>::new());
     for (record, ms) in records.iter().filter_map(|it| Some((it, it.step_ms?))) {
         let (size, comparison) = (bytes(record), compared.iter().find(|it| it.record == record.id));
@@ -48,19 +52,16 @@ fn section(records: &[&Record]) -> Section {
                 .map(|it| format!("{}–{}", units::three_digits(it.low), units::ratio(it.high)))
                 .unwrap_or_default(),
         ]);
-        add(
-            &mut series,
-            format!("{} over {}", record.backend, transport(record)),
-            None,
-            [size as f64, rate],
-        );
-        if let Some(it) = comparison {
+        add(&mut series, way(record), None, [size as f64, rate]);
+        if let Some(it) = comparison
+            && let Some(baseline) = records.iter().find(|record| record.id == it.baseline_record)
+        {
             let [least, most] =
-                gains.entry((it.backend, it.baseline)).or_insert([it.speedup.ratio; 2]);
+                gains.entry((way(record), way(baseline))).or_insert([it.speedup.ratio; 2]);
             (*least, *most) = (least.min(it.speedup.ratio), most.max(it.speedup.ratio));
         }
     }
-    let gain = |((backend, baseline), range): ((&str, &str), [f64; 2])| {
+    let gain = |((backend, baseline), range): ((String, String), [f64; 2])| {
         let [least, most] = range.map(units::ratio);
         let range = if least == most { least } else { format!("{least} to {most}") };
         format!("{backend} has {range} the speed of {baseline}.")
