@@ -96,7 +96,8 @@ fn a_step_gives_a_share_of_waiting_and_its_cause() {
         assert!(step == "memnet" || record["step_ms"].as_f64().unwrap() >= 2.0);
     }
     let page = std::fs::read_to_string(sandbox.path("fathomer-results/report.html")).unwrap();
-    assert_eq!(page.matches("Its slowest stage is").count(), 2);
+    let (findings, evidence) = page.split_once(r#"id="loaders""#).unwrap();
+    assert_eq!([findings, evidence].map(|it| it.matches("Its slowest stage is").count()), [2, 2]);
 }
 
 #[test]
