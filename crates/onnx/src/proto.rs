@@ -121,6 +121,7 @@ pub mod kind {
     pub const GRAPH: i32 = 5;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const SPARSE: i32 = 11;
 }
 
 #[derive(Clone, PartialEq, Message)]

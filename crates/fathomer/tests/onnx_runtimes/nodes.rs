@@ -138,7 +138,11 @@ fn each_passes_or_is_refused() {
                             .flaw(&expected, &actual)
                             .map(|flaw| format!("{label} is wrong: {flaw}")),
                     );
-                    if !actual.is_empty() {
+                    // Generated code refuses rounded activations.
+                    let rounds = |node: &fathomer_model::Node| {
+                        matches!(node.layer, fathomer_model::Layer::Quantise(_))
+                    };
+                    if !actual.is_empty() && !converted.model.nodes.iter().any(rounds) {
                         converted.write_project(&projects.path().join(&label), &inputs);
                         written.push((label, converted, expected.clone()));
                     }

@@ -131,12 +131,19 @@ impl Rebuilt {
             used.iter().flat_map(|&at| (at as i64).to_le_bytes()).collect(),
         );
         let values = Some(proto::Tensor { name: name.clone(), ..values });
-        self.graph.sparse_initializers.push(proto::SparseTensor {
+        // A sparse initializer has a type that no operator takes, while this node gives a dense tensor.
+        let sparse = Some(Box::new(proto::SparseTensor {
             values,
             indices: Some(places),
             dims: dims.clone(),
-        });
-        name
+        }));
+        let value = Attribute {
+            name: "sparse_value".to_owned(),
+            kind: proto::kind::SPARSE,
+            sparse,
+            ..Attribute::default()
+        };
+        self.node("Constant", &[], vec![value], name)
     }
 
     /// Gives the weight its old name, through operators that runtimes work out as they load.
