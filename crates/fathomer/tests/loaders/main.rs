@@ -14,13 +14,13 @@ const ALL: &str = "native,torch,webdataset,tf-data,datasets,deeplake,ffcv,torchd
 #[track_caller]
 fn loaders(arguments: &str, variables: &[(&str, &str)], status: i32) -> (Vec<Value>, String) {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::copy(format!("{HERE}/tests/loaders/planted.py"), folder.path().join("planted.py"))
-        .unwrap();
-    std::fs::copy(
-        format!("{HERE}/../../examples/loader/with_pillow.py"),
-        folder.path().join("pillow.py"),
-    )
-    .unwrap();
+    for (source, name) in [
+        ("tests/loaders/planted.py", "planted.py"),
+        ("tests/loaders/format-1/with_pillow.py", "format-1.py"),
+        ("../../examples/loader/with_pillow.py", "pillow.py"),
+    ] {
+        std::fs::copy(format!("{HERE}/{source}"), folder.path().join(name)).unwrap();
+    }
     let record = |n: usize| {
         [n as u8 % 10].into_iter().chain((0..3072).map(move |at| (at * (n + 1) % 253) as u8))
     };
@@ -80,6 +80,12 @@ fn each_planted_fault_is_caught_and_named() {
         assert!(record["samples_per_s"].is_null());
     }
     assert!(!printed.contains(secret.1));
+}
+
+#[test]
+fn a_file_written_for_the_first_release_still_loads() {
+    let (records, _) = loaders("random --limit 64 --side 32 --on format-1.py --workers 1", &[], 0);
+    assert_eq!((records.len(), unsupported(&records)), (1, vec![]));
 }
 
 #[test]
