@@ -193,14 +193,18 @@ impl Contender {
     }
 }
 
+/// Those of the built-in backends.
+pub const DEVICES: [&str; 2] = ["cpu", "cuda"];
+pub const PRECISIONS: [&str; 3] = ["f32", "bf16", "f16"];
+
 /// Why one of these cannot be meant as a device, if one cannot.
 pub fn unknown_device(contenders: &[Contender], devices: &[String]) -> Option<String> {
-    unknown_to_all(contenders, "device", devices, &["cpu", "cuda"])
+    unknown_to_all(contenders, "device", devices, &DEVICES)
 }
 
 /// Why one of these cannot be meant as a precision, if one cannot.
 pub fn unknown_precision(contenders: &[Contender], precisions: &[String]) -> Option<String> {
-    unknown_to_all(contenders, "precision", precisions, &["f32", "bf16", "f16"])
+    unknown_to_all(contenders, "precision", precisions, &PRECISIONS)
 }
 
 /// An external backend may have names of its own, so with one present nothing is refused.

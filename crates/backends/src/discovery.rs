@@ -89,7 +89,7 @@ impl Backends {
         !FIRST_BUILT_IN.contains(&name) && self.external().contains_key(name)
     }
 
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         let frameworks =
             FRAMEWORKS.iter().map(|it| it.name).chain(LIBRARIES.iter().map(|it| it.name));
         let built_in = Vec::from_iter([NATIVE].into_iter().chain(frameworks).map(str::to_owned));

@@ -25,7 +25,7 @@ mod variables;
 mod worker;
 
 pub use cargo::Sources;
-pub use contender::{Contender, unknown_device, unknown_precision};
+pub use contender::{Contender, DEVICES, PRECISIONS, unknown_device, unknown_precision};
 pub use discovery::{Backends, ContenderError};
 pub use edited::Edited;
 pub use fathomer_system::Host;

@@ -69,6 +69,11 @@ pub(crate) fn environment(name: &str) -> Option<(&'static Framework, &'static st
 }
 
 impl Backends {
+    /// The built-in ones, installed or not.
+    pub fn loader_names() -> Vec<&'static str> {
+        ["native"].into_iter().chain(LOADERS.iter().map(|loader| loader.name)).collect()
+    }
+
     /// The names of `native` and of whatever other loaders are installed.
     pub fn installed_loaders(&self) -> Vec<String> {
         let is_found = |it: &&Loader| {
@@ -103,8 +108,7 @@ impl Backends {
                 return self.contender(typed);
             }
             None => {
-                let known = ["native"].iter().chain(LOADERS.iter().map(|loader| &loader.name));
-                return Err(options::unknown("loader", name, known));
+                return Err(options::unknown("loader", name, &Self::loader_names()));
             }
         };
         let program = framework.interpreter_with(&self.host, &options, packages)?;

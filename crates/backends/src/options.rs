@@ -142,14 +142,9 @@ pub fn unknown<'a, S: AsRef<str> + 'a>(
     if known.is_empty() {
         return format!("there is no {what} `{word}`, nor any other");
     }
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), name);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let list = known.join(", ");
-    // In words this short one letter changes the meaning: `no` is not `on`, nor `gpu` `cpu`.
-    match nearest.filter(|name| likeness(name) >= 0.5 && word.chars().count() > 3) {
-        Some(name) => {
-            format!("there is no {what} `{word}`; did you mean `{name}`? (Known: {list}.)")
-        }
+    match fathomer_typed::did_you_mean(word, known) {
+        Some(guess) => format!("there is no {what} `{word}`; {guess} (Known: {list}.)"),
         None => format!("there is no {what} `{word}`; choose from: {list}"),
     }
 }

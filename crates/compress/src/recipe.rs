@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fathomer_model::Model;
+use fathomer_typed::did_you_mean;
 use wildmatch::WildMatch;
 
 use crate::channels::Groups;
@@ -40,17 +41,12 @@ fn matches(pattern: &str, target: &Target) -> bool {
     blocks.chain([&*target.weight]).any(|name| pattern.matches(name))
 }
 
-fn near<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = known.map(|name| (strsim::jaro_winkler(typed, name), name));
-    scored.filter(|it| it.0 > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
-}
-
 /// Also takes other spellings.
 fn known_key(typed: &str, keys: &[&'static str]) -> Result<&'static str, String> {
     let own = if typed == "quantize" { "quantise" } else { typed };
     keys.iter().copied().find(|key| *key == own).ok_or_else(|| {
-        match near(typed, keys.iter().copied()) {
-            Some(key) => format!("there is no key `{typed:.40}`; did you mean `{key}`?"),
+        match did_you_mean(typed, keys.iter().copied()) {
+            Some(guess) => format!("there is no key `{typed:.40}`; {guess}"),
             None => format!("there is no key `{typed:.40}` here; choose from {}", keys.join(", ")),
         }
     })
@@ -126,10 +122,9 @@ impl Recipe {
                 || !all.iter().any(|target| matches(pattern, target))
             {
                 let names = || all.iter().map(|target| &*target.name);
-                let remedy = near(&format!("{pattern:.100}"), names()).map_or_else(
-                    || format!("its layers are {:.400}", Vec::from_iter(names()).join(", ")),
-                    |name| format!("did you mean `{name}`?"),
-                );
+                let remedy = did_you_mean(pattern, names()).unwrap_or_else(|| {
+                    format!("its layers are {:.400}", Vec::from_iter(names()).join(", "))
+                });
                 let cause = format!(
                     "`{pattern:.100}` matches no layer of {} that has a matrix or filters; {remedy}",
                     model.name

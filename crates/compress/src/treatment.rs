@@ -41,10 +41,11 @@ pub enum Format {
 
 /// `90%` or `0.9`, from zero up to but not one.
 pub fn share(text: &str) -> Option<f64> {
-    let text = text.trim().replace(',', ".");
-    // Parsed whole, as 90 / 100 need not be the same number as 0.9.
-    let number = text.strip_suffix('%').map_or(text.clone(), |it| format!("{}e-2", it.trim()));
-    number.parse().ok().filter(|share| (0.0..1.0).contains(share)).map(f64::abs)
+    let plain = || text.trim().replace(',', ".").parse().ok();
+    fathomer_typed::fraction_of_percent(text)
+        .or_else(plain)
+        .filter(|share| (0.0..1.0).contains(share))
+        .map(f64::abs)
 }
 
 fn bits(text: &str, least: u32) -> Option<u32> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::WINDOWS_1252;
+use fathomer_typed::NotText;
 use flate2::bufread::MultiGzDecoder;
 use unicode_normalization::UnicodeNormalization;
 
@@ -86,9 +86,7 @@ impl File {
 
     /// The text with plain line feeds, and without the marks that systems put around it.
     pub fn lines(&self) -> Result<String, DataError> {
-        let text = self.text()?.replace("\r\n", "\n").replace('\r', "\n");
-        // U+001A ends files from DOS; a byte-order mark starts each of several joined files.
-        Ok(text.replace(['\u{feff}', '\x1a'], ""))
+        Ok(fathomer_typed::plain_lines(&self.text()?))
     }
 
     /// The content as composed text. Byte-order marks stay.
@@ -99,46 +97,15 @@ impl File {
 
     /// From UTF-8, UTF-16 or Windows-1252.
     pub fn decoded(&self) -> Result<Cow<'_, str>, DataError> {
-        let text = match self.bytes[..] {
-            [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => self.utf16(u16::from_le_bytes)?,
-            [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => self.utf16(u16::from_be_bytes)?,
-            _ => match str::from_utf8(&self.bytes) {
-                Ok(text) => text.into(),
-                Err(error) if is_mostly_utf8(&self.bytes) => {
-                    let cause =
-                        format!("its UTF-8 text is damaged at byte {}", error.valid_up_to());
-                    return Err(DataError::invalid(
-                        &self.path,
-                        cause,
-                        "mend it, or save it again as UTF-8",
-                    ));
-                }
-                Err(_) => WINDOWS_1252.decode_without_bom_handling(&self.bytes).0,
-            },
-        };
-        if text.contains('\0') {
-            let cause = "this is not text: it holds zero bytes";
-            return Err(DataError::invalid(&self.path, cause, "replace it or remove it"));
-        }
-        Ok(text)
+        fathomer_typed::decode(&self.bytes).map_err(|fault| {
+            let remedy = match fault {
+                NotText::Binary => "replace it or remove it",
+                NotText::DamagedUtf8(_) => "mend it, or save it again as UTF-8",
+                NotText::DamagedUtf16 => return self.damaged(fault.to_string()),
+            };
+            DataError::invalid(&self.path, fault.to_string(), remedy)
+        })
     }
-
-    fn utf16(&self, unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, DataError> {
-        let (pairs, rest) = self.bytes.as_chunks();
-        match char::decode_utf16(pairs.iter().map(|&pair| unit(pair))).collect() {
-            Ok(text) if rest.is_empty() => Ok(text),
-            _ => Err(self.damaged("its UTF-16 text is cut short or damaged")),
-        }
-    }
-}
-
-/// Text in another encoding seldom has a sound character of several bytes by chance.
-fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    let sound = bytes
-        .utf8_chunks()
-        .flat_map(|chunk| chunk.valid().chars())
-        .filter(|letter| !letter.is_ascii());
-    sound.count() > bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
 }
 
 /// Calls `each` with every lower-cased run of letters, digits and apostrophes.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use fathomer_typed::{NotText, decode, plain_lines};
 
 use crate::FileError;
 
@@ -22,10 +22,12 @@ pub fn read_text(path: &Path, most_mebibytes: u64) -> Result<String, FileError> 
         )));
     }
     let bytes = std::fs::read(path).map_err(unreadable)?;
-    // A byte-order mark overrules either.
-    let text = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }.decode(&bytes).0;
-    if text.contains('\0') {
-        return Err(refuse("it is not text; unpack it, or save it as plain text in UTF-8".into()));
+    match decode(&bytes) {
+        Ok(text) => Ok(plain_lines(&text)),
+        // A log of several processes may have a character cut in two, far from any figure.
+        Err(NotText::DamagedUtf8(_)) => Ok(plain_lines(&String::from_utf8_lossy(&bytes))),
+        Err(_) => {
+            Err(refuse("it is not text; unpack it, or save it as plain text in UTF-8".into()))
+        }
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\x1a'], ""))
 }

@@ -8,10 +8,8 @@ use crate::output::{Answer, Failure, terminal};
 
 /// As a fraction. The sign is required, as `0.05` could mean either.
 pub fn allowance(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    percent
-        .filter(|percent| (0.0..=1e4).contains(percent))
-        .map(|percent| percent / 100.0)
+    fathomer_typed::fraction_of_percent(text)
+        .filter(|fraction| (0.0..=100.0).contains(fraction))
         .ok_or("give a percentage with its sign, such as 5%")
 }
 

@@ -1,6 +1,6 @@
 //! What the measuring commands share: their options, and the form of their answer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fathomer_measure::{Hosts, Options, PlanError, RunError, Sweep};
@@ -61,7 +61,7 @@ impl SweepOptions {
 
     pub fn of(self, what: Vec<String>) -> Result<Options, Failure> {
         Ok(Options {
-            what,
+            what: listed(what),
             contenders: self.on,
             batches: self.batch,
             threads: self.threads,
@@ -77,6 +77,19 @@ impl SweepOptions {
             ..Options::default()
         })
     }
+}
+
+/// Commas part the names, but for those in the path of a file, or of `FILE.py:FUNCTION`.
+pub fn listed(words: Vec<String>) -> Vec<String> {
+    let is_path = |word: &str| {
+        let module = word.rsplit_once(':').map_or(word, |(file, _)| file);
+        Path::new(word).exists() || Path::new(module).is_file()
+    };
+    let parts = |word: String| match is_path(&word) {
+        true => vec![word],
+        false => word.split(',').map(str::to_owned).collect(),
+    };
+    words.into_iter().flat_map(parts).collect()
 }
 
 #[derive(clap::Args)]
@@ -139,12 +152,13 @@ pub fn answer(sweep: &Sweep, records: &[Record], advises: bool) -> Answer {
 
 /// For `train` and `infer`, with the boards on which they have rivals.
 pub fn ranked(store: &Store, records: &[Record]) -> Answer {
-    let all = store.load().map(|loaded| loaded.records).unwrap_or_default();
-    let mut text = fathomer_report::summary(records, &terminal());
-    if all.iter().filter(|record| record.goal.is_some()).count() > records.len() {
-        text += &fathomer_report::leaderboards(&all, records, &terminal());
-    }
-    let mut answer = with_page(store, records, text);
+    let mut answer = with_page_of_all(store, records, |all| {
+        let mut text = fathomer_report::summary(records, &terminal());
+        if all.iter().filter(|record| record.goal.is_some()).count() > records.len() {
+            text += &fathomer_report::leaderboards(all, records, &terminal());
+        }
+        text
+    });
     answer.json["seeds"] = json!(fathomer_report::spreads(records));
     answer
 }
@@ -156,7 +170,18 @@ pub fn analysed(store: &Store, records: &[Record], top: usize) -> Answer {
     with_page(store, records, text)
 }
 
-pub fn with_page(store: &Store, records: &[Record], mut text: String) -> Answer {
+pub fn with_page(store: &Store, records: &[Record], text: String) -> Answer {
+    with_page_of_all(store, records, |_| text)
+}
+
+/// `describe` is given all that the page shows.
+fn with_page_of_all(
+    store: &Store,
+    records: &[Record],
+    describe: impl FnOnce(&[Record]) -> String,
+) -> Answer {
+    let page = report::write_page(store);
+    let mut text = describe(page.as_ref().map_or(&[], |page| &page.records));
     let mut json = json!({
         "records": records,
         "comparisons": fathomer_analysis::comparisons(records),
@@ -164,7 +189,7 @@ pub fn with_page(store: &Store, records: &[Record], mut text: String) -> Answer 
     });
     // The measurements are saved and worth showing, whatever becomes of the page.
     let mut has_failures = records.iter().any(|record| record.status.is_failure());
-    match report::write_page(store) {
+    match page {
         Ok(page) => {
             text += &format!("\n{}", page.mention());
             json["report"] = json!(page.path.to_string_lossy());

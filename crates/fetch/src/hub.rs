@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -242,8 +242,8 @@ impl<'a> Cache<'a> {
         let up = "../".repeat(2 + self.name.file.matches('/').count());
         // Some file systems have no links.
         symlink(format!("{up}blobs/{}", version.etag), &path).or_else(|_| {
-            replace(&path, |file| {
-                io::copy(&mut File::open(self.blob(&version.etag))?, file).map(drop)
+            replace(&path, |mut file| {
+                io::copy(&mut File::open(self.blob(&version.etag))?, &mut file).map(drop)
             })
         })
     }
@@ -252,7 +252,9 @@ impl<'a> Cache<'a> {
         if self.commit().as_deref() == Some(commit) || is_hash(&self.name.revision, 40) {
             return Ok(());
         }
-        replace(&self.place("refs", &self.name.revision), |file| file.write_all(commit.as_bytes()))
+        replace(&self.place("refs", &self.name.revision), |mut file| {
+            file.write_all(commit.as_bytes())
+        })
     }
 }
 
@@ -262,10 +264,7 @@ fn make_room(path: &Path) -> io::Result<&Path> {
     fs::create_dir_all(folder).map(|()| folder)
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let ordinary = fs::Permissions::from_mode(0o666);
-    let mut draft = tempfile::Builder::new().permissions(ordinary).tempfile_in(make_room(path)?)?;
-    write(draft.as_file_mut())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+fn replace(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    make_room(path)?;
+    fathomer_system::replace_file(path, write)
 }

@@ -95,8 +95,7 @@ impl Fetcher {
     }
 
     fn user_cache(&self) -> Option<PathBuf> {
-        let stated = self.path("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
-        stated.or_else(|| Some(self.path("HOME")?.join(".cache")))
+        fathomer_system::user_cache(|variable| self.path(variable), self.path("HOME"))
     }
 
     fn path(&self, variable: &str) -> Option<PathBuf> {

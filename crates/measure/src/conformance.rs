@@ -76,7 +76,7 @@ impl Plan {
             let workloads = fathomer_zoo::WORKLOADS.iter().map(|workload| workload.name);
             let known =
                 own.iter().map(String::as_str).chain(workloads).chain(fathomer_zoo::suites());
-            Some((word, fathomer_zoo::suggest(word, known)?))
+            Some((word, fathomer_typed::did_you_mean(word, known)?))
         }) {
             return Err(PlanError::Unusable(format!(
                 "there is no layer or workload `{word}`; {remedy}"

@@ -25,8 +25,10 @@ impl FromStr for Target {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim_end_matches('%').trim().parse() {
-            Ok(number) if text.ends_with('%') => Ok(Self::Percent(number)),
+        if let Some(number) = fathomer_typed::percent(text) {
+            return Ok(Self::Percent(number));
+        }
+        match text.trim().parse() {
             Ok(number) => Ok(Self::Value(number)),
             Err(_) if text.eq_ignore_ascii_case("none") => Ok(Self::None),
             Err(_) => Err("give a number such as 0.94 or 94%, or `none`"),

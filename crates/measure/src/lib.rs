@@ -46,6 +46,7 @@ pub use case::{Case, CaseError, Definition, Started};
 pub use download::relay;
 pub use error::{PlanError, RunError};
 pub use goal::Target;
+pub use lineup::{restate_max_latency, restate_price};
 pub use progress::{Event, Progress};
 pub use ranks::Hosts;
 pub use subject::Subject;

@@ -12,7 +12,8 @@ use crate::check::{Checker, OriginalChecker};
 use crate::error::Halt;
 use crate::{Case, Event, Progress, RunError, Sweep, ranks};
 pub use command::{
-    Flags, command_of, command_words, price_flag, rank_flags, restate_price, seconds,
+    Flags, command_of, command_words, price_flag, rank_flags, restate_max_latency, restate_price,
+    seconds,
 };
 
 pub struct Lineup<'a> {

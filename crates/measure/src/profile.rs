@@ -13,7 +13,7 @@ use fathomer_results::{Ceilings, Experiment, Machine, Mode, Record, Task};
 
 use crate::benchmark::Benchmark;
 use crate::data::Wanted;
-use crate::lineup::{Lineup, blame};
+use crate::lineup::{Lineup, blame, seconds};
 use crate::sweep::check_time;
 use crate::{Case, Event, Options, PlanError, Progress, RunError, Sweep};
 use seat::Seat;
@@ -118,10 +118,8 @@ impl Plan {
             group.iter().map(|(subject, task)| subject.case(task, self.sweep.options.timeout));
         let (cases, mut lineups) = (cases.collect::<Result<Vec<Case>, _>>()?, Vec::new());
         for (case, (subject, task)) in cases.iter().zip(group) {
-            let mut flags = vec![
-                ("--mode", task.mode.to_string()),
-                ("--budget", format!("{}s", self.budget())),
-            ];
+            let mut flags =
+                vec![("--mode", task.mode.to_string()), ("--budget", seconds(self.budget()))];
             if let Some((ceilings, launch_s)) = self.settings.stated {
                 flags.extend([
                     ("--peak-rate", format!("{:e}", ceilings.flops_per_s)),
@@ -174,14 +172,14 @@ impl Plan {
         Ok(lineups.into_iter().flat_map(|lineup| lineup.records).collect())
     }
 
-    fn budget(&self) -> f64 {
-        self.settings.budget.unwrap_or(BUDGET).as_secs_f64()
+    fn budget(&self) -> Duration {
+        self.settings.budget.unwrap_or(BUDGET)
     }
 
     /// Their number is fixed first. Every second cycle runs in mirrored order.
     fn take_turns(&self, seats: &mut [Seat<'_>], progress: &mut dyn Progress) {
         let longest = seats.iter().map(Seat::pair_seconds).fold(0.0, f64::max);
-        let of = ((self.budget() / longest) as usize).clamp(PAIRS[0], PAIRS[1]);
+        let of = ((self.budget().as_secs_f64() / longest) as usize).clamp(PAIRS[0], PAIRS[1]);
         for index in 0..of {
             progress.event(Event::Round { index, of });
             let is_mirrored = index % 2 == 1;

@@ -70,13 +70,13 @@ impl Recorder {
         if self.is_disturbed(progress) && !record.warnings.iter().any(|it| it == DISTURBED) {
             record.warnings.push(DISTURBED.to_owned());
         }
-        self.save_again(record)?;
+        self.keep(record)?;
         progress.event(Event::Recorded(record));
         Ok(())
     }
 
-    /// For a record that has gained something since it was saved.
-    pub fn save_again(&self, record: &Record) -> Result<(), StoreError> {
+    /// Without a word: for a record of nothing measured, or that has gained something since it was saved.
+    pub fn keep(&self, record: &Record) -> Result<(), StoreError> {
         let Err(cause) = self.store().save(record) else { return Ok(()) };
         let fate = match self.rescue(|folder| Store::at(folder).save(record)) {
             Some(folder) => format!(

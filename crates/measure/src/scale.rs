@@ -240,7 +240,7 @@ impl Plan {
             for training in &self.trainings[index] {
                 for record in training.run(progress)? {
                     records.push(Record { scaling: Some(scaling.clone()), ..record });
-                    self.sweep.recorder.save_again(&records[records.len() - 1])?;
+                    self.sweep.recorder.keep(&records[records.len() - 1])?;
                 }
             }
             Ok(records)

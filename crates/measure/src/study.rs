@@ -13,7 +13,7 @@ use std::path::Path;
 use fathomer_analysis::at_target;
 use fathomer_analysis::effects::Cell;
 use fathomer_backends::Backends;
-use fathomer_results::{Claim, Factor, Machine, Record, Repeat, Status, Store, StoreError, Trial};
+use fathomer_results::{Claim, Factor, Machine, Record, Repeat, Store, StoreError, Trial};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -266,7 +266,7 @@ impl Plan {
         Ok(())
     }
 
-    /// A run that failed or hung may do better another time, so it is not done.
+    /// Of a run that is done.
     fn record_of(&self, run: &Run) -> Option<&Record> {
         self.records.iter().rfind(|record| {
             let is_it = record
@@ -276,7 +276,7 @@ impl Plan {
             is_it
                 && record.compression.as_ref().is_none_or(|it| !it.is_original)
                 && record.task.seed == run.seed
-                && !matches!(record.status, Status::Failed | Status::Timeout)
+                && !record.status.is_worth_retrying()
         })
     }
 

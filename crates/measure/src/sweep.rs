@@ -333,7 +333,7 @@ impl Sweep {
                 let blank = Record::new(task.clone(), backend, self.machine.clone());
                 let (status, reason) = (Status::Unsupported, Some(reason.clone()));
                 records.push(Record { experiment: self.experiment, status, reason, ..blank });
-                self.store().save(&records[records.len() - 1])?;
+                self.recorder.keep(&records[records.len() - 1])?;
             }
         }
         Ok(records)

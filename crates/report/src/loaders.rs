@@ -34,12 +34,12 @@ pub fn sections(records: &[Record], medium: Medium) -> Vec<Section> {
     groups.reverse();
 
     let has_machines =
-        groups.iter().any(|it| it.first().machine.cpu != groups[0].first().machine.cpu);
+        groups.iter().any(|it| it.first().machine.name() != groups[0].first().machine.name());
     let mut sections = Vec::new();
     for own in groups.chunk_by(|a, b| a.data() == b.data()) {
         let data = own[0].data()
             + &if has_machines {
-                format!(", on {}", own[0].first().machine.cpu)
+                format!(", on {}", own[0].first().machine.name())
             } else {
                 String::new()
             };
@@ -85,7 +85,7 @@ impl<'a> Group<'a> {
     fn key(&self) -> impl Ord + use<'a> {
         let all = self.loaders.iter().flat_map(|(_, own)| own);
         let tasks = Vec::from_iter(all.map(|it| (&it.backend, &it.task)));
-        (&self.first().machine.cpu, self.first().data.as_ref().map(|data| &data.hash), tasks)
+        (self.first().machine.name(), self.first().data.as_ref().map(|data| &data.hash), tasks)
     }
 
     fn data(&self) -> String {

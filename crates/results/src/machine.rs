@@ -46,7 +46,7 @@ impl Machine {
         }
     }
 
-    /// What tells its kind from others, and what a price file is matched against.
+    /// What tells its kind from others.
     pub fn name(&self) -> String {
         self.gpu.as_ref().map_or_else(|| self.cpu.clone(), |gpu| format!("{} with {gpu}", self.cpu))
     }

@@ -422,6 +422,11 @@ impl Status {
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Ok | Self::Unsupported)
     }
+
+    /// A failure or a timeout may not happen again, so resuming repeats it.
+    pub fn is_worth_retrying(self) -> bool {
+        matches!(self, Self::Failed | Self::Timeout)
+    }
 }
 
 impl fmt::Display for Status {

@@ -24,9 +24,7 @@ pub struct Host {
 impl Host {
     pub fn current() -> Self {
         let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
-        let user_cache = variable("XDG_CACHE_HOME")
-            .filter(|folder| folder.is_absolute())
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let user_cache = user_cache(variable, std::env::home_dir());
         Self {
             fathomer: std::env::current_exe().unwrap_or_else(|_| "fathomer".into()),
             path: std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
@@ -73,6 +71,15 @@ impl Host {
     pub fn private_environment(&self, backend: &str) -> Option<PathBuf> {
         Some(self.cache.as_ref()?.join("environments").join(backend))
     }
+}
+
+/// The folder of every program's cache. A relative one is void, as the XDG specification has it.
+pub fn user_cache(
+    variable: impl Fn(&'static str) -> Option<PathBuf>,
+    home: Option<PathBuf>,
+) -> Option<PathBuf> {
+    let stated = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+    stated.or_else(|| Some(home?.join(".cache")))
 }
 
 pub fn interpreter_in(environment: &Path) -> PathBuf {

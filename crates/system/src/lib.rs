@@ -8,6 +8,7 @@
 #[cfg(not(unix))]
 compile_error!("Fathomer needs a Unix system. On Windows, install it inside WSL.");
 
+mod draft;
 mod gpu;
 mod group;
 mod host;
@@ -18,9 +19,10 @@ mod posix;
 mod reaper;
 mod seam;
 
+pub use draft::{Draft, replace_file};
 pub use gpu::Gpu;
 pub use group::{CHANNEL_FD, Group};
-pub use host::{Host, interpreter_in};
+pub use host::{Host, interpreter_in, user_cache};
 pub use posix::{cpu_seconds, inherited_socket};
 pub use reaper::Reaper;
 pub use seam::{Counters, Description, EnergyMeter, Processor, System, TreeUsage};

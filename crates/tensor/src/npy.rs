@@ -3,9 +3,9 @@
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use fathomer_system::Draft;
 
-use crate::{FileError, file};
+use crate::FileError;
 
 /// Room for any shape, and the multiple of 64 that NumPy asks for.
 const HEADER_BYTES: usize = 128;
@@ -14,7 +14,7 @@ const MAGIC_AND_VERSION: &[u8] = b"\x93NUMPY\x01\x00";
 /// Rows of f32. The file appears only on [`NpyWriter::finish`].
 pub struct NpyWriter {
     path: PathBuf,
-    draft: NamedTempFile,
+    draft: Draft,
     width: usize,
     rows: usize,
 }
@@ -22,8 +22,8 @@ pub struct NpyWriter {
 impl NpyWriter {
     pub fn create(path: &Path, width: usize) -> Result<Self, FileError> {
         let begin = || {
-            let mut draft = file::draft(path)?;
-            draft.write_all(&header(0, width))?;
+            let draft = Draft::of(path)?;
+            draft.file().write_all(&header(0, width))?;
             Ok(Self { path: path.to_owned(), draft, width, rows: 0 })
         };
         begin().map_err(|cause: io::Error| FileError::writing(path, cause))
@@ -34,17 +34,17 @@ impl NpyWriter {
     pub fn append(&mut self, rows: &[f32]) -> Result<(), FileError> {
         assert_eq!(rows.len() % self.width, 0, "a row has {} values", self.width);
         self.rows += rows.len() / self.width;
-        let written = self.draft.write_all(bytemuck::cast_slice(rows));
+        let written = self.draft.file().write_all(bytemuck::cast_slice(rows));
         written.map_err(|cause| FileError::writing(&self.path, cause))
     }
 
     /// Gives the number of rows.
     pub fn finish(self) -> Result<usize, FileError> {
-        let Self { path, mut draft, width, rows } = self;
+        let Self { path, draft, width, rows } = self;
         let complete = || {
-            draft.rewind()?;
-            draft.write_all(&header(rows, width))?;
-            file::publish(draft, &path)
+            draft.file().rewind()?;
+            draft.file().write_all(&header(rows, width))?;
+            draft.publish()
         };
         complete().map(|()| rows).map_err(|cause| FileError::writing(&path, cause))
     }

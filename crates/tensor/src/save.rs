@@ -8,7 +8,7 @@ use std::path::Path;
 
 use safetensors::tensor::{self, Dtype, TensorInfo};
 
-use crate::{DType, FileError, Metadata, Tensor, Tensors, file};
+use crate::{DType, FileError, Metadata, Tensor, Tensors};
 
 /// Quick enough for a file each training step. It overwrites in place, which reuses the file's
 /// pages, so nothing may be reading or mapping the file meanwhile.
@@ -28,12 +28,8 @@ pub fn save_atomically(
     tensors: &Tensors,
     metadata: &Metadata,
 ) -> Result<(), FileError> {
-    let replace = || {
-        let draft = file::draft(path)?;
-        write(draft.as_file(), tensors, metadata)?;
-        file::publish(draft, path)
-    };
-    replace().map_err(|cause| FileError::writing(path, cause))
+    fathomer_system::replace_file(path, |file| write(file, tensors, metadata))
+        .map_err(|cause| FileError::writing(path, cause))
 }
 
 /// Where [`save`] puts each tensor, in bytes from the start of the file.

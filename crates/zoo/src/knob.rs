@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use fathomer_model::{BATCH, Dims};
 
-use crate::{Workload, ZooError, suggest};
+use crate::{Workload, ZooError};
 
 #[derive(Debug)]
 pub struct Knob {
@@ -152,7 +152,7 @@ impl Choices {
             let known: Vec<&str> =
                 knobs.filter(|knob| knob.kind == kind).map(|knob| knob.key).collect();
             if !known.contains(&key.as_str()) {
-                let remedy = match suggest(key, known.into_iter()) {
+                let remedy = match fathomer_typed::did_you_mean(key, known) {
                     _ if key == BATCH => "use --batch".to_owned(),
                     Some(suggestion) => suggestion,
                     None => "`fathomer list` shows what each takes".to_owned(),

@@ -49,8 +49,8 @@ pub fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Workload>, ZooEr
         let named = |workload: &&Workload| workload.name == name || workload.suites.contains(&name);
         if !WORKLOADS.iter().any(|workload| named(&workload)) {
             let known = WORKLOADS.iter().map(|workload| workload.name).chain(suites());
-            let remedy =
-                suggest(name, known).unwrap_or("`fathomer list` shows them all".to_owned());
+            let remedy = fathomer_typed::did_you_mean(name, known)
+                .unwrap_or("`fathomer list` shows them all".to_owned());
             return Err(ZooError::UnknownName { name: name.to_owned(), remedy });
         }
         for workload in WORKLOADS.iter().filter(named) {
@@ -60,11 +60,4 @@ pub fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Workload>, ZooEr
         }
     }
     Ok(chosen)
-}
-
-/// `did you mean …?`, if one is near.
-pub fn suggest<'a>(typed: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
-    let scored = known.map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
-    let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (score > 0.75).then(|| format!("did you mean `{name}`?"))
 }

@@ -1,12 +1,11 @@
 //! Files of the tuner's choices: this machine's cache, or a plan that the user pins.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fathomer_engine::{Compiled, Engine, EngineError, Request, Tactics};
-use fathomer_system::system;
+use fathomer_system::{replace_file, system};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -94,18 +93,11 @@ impl PlanFile {
         // A file system that cannot lock only risks a lost choice, which the record's digest shows.
         let _lock = File::open(self.folder()).and_then(|folder| folder.lock().map(|()| folder));
         tactics.extend(self.read()?);
-        let usual = std::fs::metadata(&self.path)
-            .map_or(Permissions::from_mode(0o666), |it| it.permissions());
-        if usual.readonly() {
+        if self.path.metadata().is_ok_and(|it| it.permissions().readonly()) {
             return Err("it is read-only, and lacks choices that this task needs".into());
         }
-        let mut draft = tempfile::Builder::new().permissions(usual).tempfile_in(self.folder())?;
-        draft.write_all(&serde_json::to_vec_pretty(&Stored {
-            format: FORMAT,
-            tactics: &tactics,
-        })?)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&self.path)?;
+        let json = serde_json::to_vec_pretty(&Stored { format: FORMAT, tactics: &tactics })?;
+        replace_file(&self.path, |mut file| file.write_all(&json))?;
         Ok(tactics)
     }
 

@@ -1,6 +1,7 @@
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command};
 use clap_complete::Shell;
+use fathomer_backends::{Backends, DEVICES, PRECISIONS};
 use fathomer_zoo::WORKLOADS;
 use serde_json::json;
 
@@ -25,22 +26,30 @@ impl Args {
         let mut offered = Command::new("fathomer")
             .version(env!("CARGO_PKG_VERSION"))
             .args(program.get_arguments())
-            .subcommands(shown.map(|command| self.with_workloads(command.clone())));
+            .subcommands(shown.map(|command| self.with_names(command.clone())));
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut offered, "fathomer", &mut script);
         let script = String::from_utf8_lossy(&script);
         Ok(Answer::new(script.to_string(), json!({ "text": script })))
     }
 
-    /// Only Bash goes on to offer files when no name fits, which a model of one's own needs.
-    fn with_workloads(&self, command: Command) -> Command {
-        let offer = |argument: Arg| {
-            if self.shell != Shell::Bash || argument.get_id() != "what" {
-                return argument;
-            }
-            let names = WORKLOADS.iter().map(|workload| workload.name);
-            argument.value_parser(PossibleValuesParser::new(names.chain(fathomer_zoo::suites())))
-        };
-        command.mut_args(offer)
+    /// The usual values of arguments that take others too, which the parser therefore does not list.
+    fn with_names(&self, command: Command) -> Command {
+        let is_of_loaders = command.get_name() == "loaders";
+        command.mut_args(|argument: Arg| {
+            let names = match argument.get_id().as_str() {
+                // Only Bash goes on to offer files when no name fits, which a model of one's own needs.
+                "what" if self.shell == Shell::Bash => {
+                    let workloads = WORKLOADS.iter().map(|workload| workload.name);
+                    PossibleValuesParser::new(workloads.chain(fathomer_zoo::suites()))
+                }
+                "on" if is_of_loaders => PossibleValuesParser::new(Backends::loader_names()),
+                "on" => PossibleValuesParser::new(Backends::discover().names()),
+                "device" => PossibleValuesParser::new(DEVICES),
+                "precision" => PossibleValuesParser::new(PRECISIONS),
+                _ => return argument,
+            };
+            argument.value_parser(names)
+        })
     }
 }

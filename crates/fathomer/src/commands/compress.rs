@@ -165,7 +165,9 @@ impl Args {
             trial: None,
         };
         let (backends, mut display) = (Backends::discover(), Display::new());
-        let plan = Plan::new(self.sweep.of(vec![self.what])?, settings, &backends, &mut display)?;
+        let options =
+            fathomer_measure::Options { what: vec![self.what], ..self.sweep.of(Vec::new())? };
+        let plan = Plan::new(options, settings, &backends, &mut display)?;
         let records = plan.run(&backends, &mut display)?;
         drop(display);
         Ok(with_page(

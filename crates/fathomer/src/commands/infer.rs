@@ -24,7 +24,7 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
     /// Workloads and suites from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION
-    #[arg(required = true, value_delimiter = ',')]
+    #[arg(required = true)]
     what: Vec<String>,
     /// Score only N samples, questions or episodes
     #[arg(long, value_name = "N")]

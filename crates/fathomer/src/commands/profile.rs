@@ -85,7 +85,7 @@ impl Args {
             ));
         }
 
-        let names = names.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
+        let names = names.into_iter().cloned().collect();
         let ceilings = self
             .peak_rate
             .zip(self.bandwidth)

@@ -52,7 +52,7 @@ impl Args {
             .map_err(Failure::input)?;
         let describe = |file: &Skipped| json!({ "file": file.path.to_string_lossy(), "cause": file.cause.to_string() });
         let mut json = json!({ "report": page.path.to_string_lossy(),
-            "record_count": page.records,
+            "record_count": page.records.len(),
             "skipped": page.skipped.iter().map(describe).collect::<Vec<_>>(),
         });
         advice.into_iter().for_each(|(field, value)| json[field] = value);
@@ -83,9 +83,11 @@ impl Args {
                     ))
                 };
                 record.price = Some(prices.of_task(&record.machine, task).ok_or_else(unpriced)?);
+                fathomer_measure::restate_price(record);
             }
-            record.max_latency_ms =
-                self.max_latency.map(|time| time.as_secs_f64() * 1e3).or(record.max_latency_ms);
+            if let Some(bound) = self.max_latency {
+                fathomer_measure::restate_max_latency(record, bound);
+            }
         }
         Ok(all)
     }

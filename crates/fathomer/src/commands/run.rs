@@ -27,7 +27,6 @@ Examples:
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
     /// Workloads and suites from `fathomer list`, or your own: FILE.onnx, hf:OWNER/NAME[/FILE], FILE.py:FUNCTION [default: quick]
-    #[arg(value_delimiter = ',')]
     what: Vec<String>,
     /// What a step does [default: all that the model has]
     #[arg(long, value_name = "MODE,…", value_delimiter = ',', value_parser = mode())]

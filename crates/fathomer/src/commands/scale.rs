@@ -33,7 +33,7 @@ const GROWTHS: [(&str, Growth); 2] = [("strong", Growth::Strong), ("weak", Growt
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
     /// Workloads and suites; or a trace of PyTorch for each rank, to merge
-    #[arg(required = true, value_delimiter = ',')]
+    #[arg(required = true)]
     what: Vec<String>,
     /// Whether the ranks share one batch, or each has its own [default: both]
     #[arg(long, value_name = "NAME,…", value_delimiter = ',', value_parser = one_of(&GROWTHS, |it| it.0))]
@@ -110,7 +110,8 @@ fn device(text: &str) -> Result<Device, String> {
 }
 
 impl Args {
-    pub fn execute(self) -> Result<Answer, Failure> {
+    pub fn execute(mut self) -> Result<Answer, Failure> {
+        self.what = crate::measuring::listed(self.what);
         let plans = self.plan
             || self.link.is_some()
             || !self.devices.is_empty()

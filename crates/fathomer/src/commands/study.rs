@@ -29,7 +29,7 @@ Examples:
 pub struct Args {
     /// The study, in TOML
     file: PathBuf,
-    /// Show the plan and its likely duration, and train nothing
+    /// Show the plan and its likely duration, and train nothing. It reads the data, by which a study knows its runs
     #[arg(long)]
     plan: bool,
     /// Do only part I of N of the runs

@@ -43,7 +43,7 @@ const OURS_ALONE: [&str; 14] = [
 #[command(after_help = EXAMPLES, allow_negative_numbers = true)]
 pub struct Args {
     /// Workloads and suites, from `fathomer list`; for a program of your own, a dataset too
-    #[arg(required = true, value_delimiter = ',')]
+    #[arg(required = true)]
     what: Vec<String>,
     /// The quality to stop at, such as 0.94 or 94%, or `none` [default: the workload's own]
     #[arg(long, value_name = "X")]

@@ -44,6 +44,36 @@ fn a_sweep_ends_with_a_recommendation_and_prices_give_the_cheapest() {
 }
 
 #[test]
+fn a_reports_commands_give_its_own_price_and_bound() {
+    let sandbox = with_model();
+    sandbox.run(&format!("{RUN} --price-per-hour 7.25 --max-latency 1m")).exiting(0);
+    sandbox.run("report --price-per-hour 0.36 --max-latency 45s").exiting(0);
+    let page = std::fs::read_to_string(sandbox.path("fathomer-results/report.html")).unwrap();
+    for (new, old) in [
+        ("--price-per-hour 0.36", "--price-per-hour 7.25"),
+        ("--max-latency 45s", "--max-latency 60s"),
+    ] {
+        assert!(page.contains(new) && !page.contains(old), "{new}");
+    }
+}
+
+#[test]
+fn a_comma_parts_names_but_not_a_path() {
+    let sandbox = with_model();
+    std::fs::rename(sandbox.path("own"), sandbox.path("small,old")).unwrap();
+    let json = sandbox.run("run small,old/model.onnx memnet,deepq-small --mode infer --threads 1 --budget 10ms --json").exiting(0).json();
+    let mut names = Vec::from_iter(
+        json["records"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["task"]["workload"].as_str().unwrap()),
+    );
+    names.sort_unstable();
+    assert_eq!(names, ["deepq-small", "memnet", "small,old/model.onnx"]);
+}
+
+#[test]
 fn it_is_trained_profiled_and_served() {
     let sandbox = with_model();
     assert_eq!(sandbox.record("run own/model.onnx --mode train --budget 10ms")["status"], "ok");

@@ -44,6 +44,9 @@ fn bash_completes_commands_options_and_workloads() {
     assert_eq!(offered("run --fail"), "--fail-if-slower");
     assert_eq!(offered("run --mode tr"), "train");
     assert_eq!(offered("train memn"), "memnet");
+    assert_eq!(offered("run --on onn"), "onnxruntime");
+    assert_eq!(offered("loaders --on ff"), "ffcv");
+    assert_eq!(offered("run --device cu"), "cuda");
     for shell in ["zsh", "fish", "powershell", "elvish"] {
         let script = sandbox.run(&format!("completions {shell}")).exiting(0).stdout;
         assert!(script.contains("fail-if-slower") && !script.contains("agent"), "{shell}");

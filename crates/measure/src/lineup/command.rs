@@ -63,13 +63,26 @@ pub fn restate_price(record: &mut Record) {
         return;
     };
     // `compress` takes no price.
-    if record.experiment != Experiment::Train {
-        return;
+    if matches!(record.experiment, Experiment::Train | Experiment::Run) {
+        restate(record, flag, usd);
     }
-    if let Some(at) = record.command.iter().position(|word| word == flag) {
-        record.command.drain(at..record.command.len().min(at + 2));
+}
+
+/// For a report with a bound other than the one that was measured with.
+pub fn restate_max_latency(record: &mut Record, bound: Duration) {
+    record.max_latency_ms = Some(bound.as_secs_f64() * 1e3);
+    restate(record, "--max-latency", seconds(bound));
+}
+
+fn restate(record: &mut Record, flag: &str, value: String) {
+    let command = &mut record.command;
+    if let Some(at) = command.iter().position(|word| word == flag) {
+        command.drain(at..command.len().min(at + 2));
     }
-    record.command.extend([flag.to_owned(), usd]);
+    // Early records have no command.
+    if !command.is_empty() {
+        command.extend([flag.to_owned(), value]);
+    }
 }
 
 /// A time, as a flag takes it.

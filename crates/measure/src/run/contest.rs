@@ -18,7 +18,7 @@ pub fn measure(
     group: &[usize],
     progress: &mut dyn Progress,
 ) -> Result<Vec<Vec<Record>>, RunError> {
-    let (sweep, budget) = (&plan.sweep, plan.budget.as_secs_f64());
+    let sweep = &plan.sweep;
     let items = Vec::from_iter(group.iter().map(|&index| sweep.item(index)));
     let cases = items
         .iter()
@@ -26,7 +26,7 @@ pub fn measure(
         .collect::<Result<Vec<_>, _>>()?;
     let mut lineups = Vec::new();
     for (&(benchmark, task), case) in items.iter().zip(&cases) {
-        let mut flags = vec![("--mode", task.mode.to_string()), ("--budget", format!("{budget}s"))];
+        let mut flags = vec![("--mode", task.mode.to_string()), ("--budget", seconds(plan.budget))];
         flags.extend(plan.max_latency.map(|time| ("--max-latency", seconds(time))));
         let mut lineup = Lineup::new(sweep, benchmark, case, flags);
         lineup.records.iter_mut().for_each(|record| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fathomer_analysis::recommendation::machine_of;
 use fathomer_backends::{Contender, Limits, Worker};
-use fathomer_results::{Record, Status, StoreError};
+use fathomer_results::{Record, StoreError};
 
 use crate::Sweep;
 
@@ -40,12 +40,11 @@ impl Earlier {
     }
 }
 
-/// A failure or a timeout may not happen again.
 fn holds(old: &Record, versions: &Option<BTreeMap<String, String>>) -> bool {
     let build = old.settings.get("build").filter(|_| old.versions.contains_key("native"));
     versions.as_ref() == Some(&old.versions)
         && build.is_none_or(|build| (build == "debug") == cfg!(debug_assertions))
-        && !matches!(old.status, Status::Failed | Status::Timeout)
+        && !old.status.is_worth_retrying()
 }
 
 /// The command names the contenders, the task and the budget; the hashes tell if its files have changed.

@@ -40,13 +40,13 @@ impl Plan {
         let (by_task, controls) = by_case.split_at_mut(tasks.len());
         if let Some(planner) = planner {
             let sizes = (&self.ranks[..], &self.settings.growths[..]);
-            self.sweep.recorder.save_again(planner.add_to(&mut by_task[0], controls, sizes))?;
+            self.sweep.recorder.keep(planner.add_to(&mut by_task[0], controls, sizes))?;
         }
         if let Some(path) = &self.settings.timeline
             && let Some(record) = by_task[widest].iter_mut().find(|it| it.step_ms.is_some())
         {
             timelines::add_to(record, &cases[widest], &sweeps[widest].contenders, path);
-            self.sweep.recorder.save_again(record)?;
+            self.sweep.recorder.keep(record)?;
         }
         Ok(by_case.concat())
     }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use fathomer_analysis::effects::Cell;
 use fathomer_exchange::FileError;
 use fathomer_results::{Factor, Trial};
-use fathomer_zoo::{Choices, KnobKind, Length, Workload, suggest};
+use fathomer_zoo::{Choices, KnobKind, Length, Workload};
 
 use super::file::{self, Key};
 use crate::own::OwnModel;
@@ -306,7 +306,7 @@ impl Design {
                             .chain(["prune", "quantise"])
                             .chain(workload.all_knobs().map(|knob| knob.key))
                     };
-                    let remedy = suggest(name, known()).unwrap_or_else(|| {
+                    let remedy = fathomer_typed::did_you_mean(name, known()).unwrap_or_else(|| {
                         format!("choose from {}", Vec::from_iter(known()).join(", "))
                     });
                     return Err(format!(

@@ -17,7 +17,7 @@ use fathomer_zoo::Recipe;
 
 use crate::data::{Data, Wanted};
 use crate::goal::{range, usual_goal};
-use crate::lineup::{blame, seconds};
+use crate::lineup::{blame, command_words, price_flag, seconds};
 use crate::recorder::Recorder;
 use crate::sweep::{check_ranges, recipes, tasks};
 use crate::{Event, Options, PlanError, Progress, RunError, Target};
@@ -346,10 +346,6 @@ fn command(record: &Record, options: &Options, settings: &Settings) -> Vec<Strin
             .flat_map(|it| &it.settings)
             .map(|(key, value)| ("--set", format!("{key}={value}"))),
     );
-    flags.extend(
-        record.price.iter().map(|price| ("--price-per-hour", price.usd_per_hour.to_string())),
-    );
-    let flags = flags.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
-    let start = ["fathomer", "train", &task.workload].map(str::to_owned);
-    start.into_iter().chain(flags).chain(["--".to_owned()]).chain(settings.words.clone()).collect()
+    flags.extend(record.price.iter().map(|price| price_flag(price, task)));
+    [command_words("train", task, flags), vec!["--".to_owned()], settings.words.clone()].concat()
 }

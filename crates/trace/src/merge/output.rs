@@ -41,21 +41,16 @@ pub fn write(
     clocks: &[Clock],
     legs: &[Leg<'_>],
 ) -> Result<(), TraceError> {
-    let write = || {
-        let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let mut file = tempfile::Builder::new()
-            .make_in(folder.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+    let write = |mut file: &File| {
         if out.extension().is_some_and(|extension| extension == "gz") {
-            let mut encoder = GzEncoder::new(&mut file, Compression::fast());
+            let mut encoder = GzEncoder::new(file, Compression::fast());
             write_all(&mut encoder, ranks, clocks, legs)?;
-            encoder.finish()?;
+            encoder.finish().map(drop)
         } else {
-            write_all(&mut file, ranks, clocks, legs)?;
+            write_all(&mut file, ranks, clocks, legs)
         }
-        file.as_file().sync_all()?;
-        file.persist(out).map(drop).map_err(|failure| failure.error)
     };
-    write().map_err(|error| match error.downcast::<TraceError>() {
+    fathomer_system::replace_file(out, write).map_err(|error| match error.downcast::<TraceError>() {
         Ok(of_input) => of_input,
         Err(error) => TraceError {
             path: out.to_owned(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fathomer_report::{printable, units};
-use fathomer_results::{Loaded, Skipped, Store, StoreError};
+use fathomer_results::{Loaded, Record, Skipped, Store, StoreError};
 
 use crate::output::note;
 
@@ -11,7 +11,7 @@ const NAMED_IN_WARNINGS: usize = 10;
 
 pub struct Page {
     pub path: PathBuf,
-    pub records: usize,
+    pub records: Vec<Record>,
     pub skipped: Vec<Skipped>,
 }
 
@@ -19,7 +19,7 @@ impl Page {
     /// One line, never wrapped, that ends with the path.
     pub fn mention(&self) -> String {
         let path = printable(&self.path.to_string_lossy());
-        format!("Report of {}: {path}\n", units::counted(self.records, "record"))
+        format!("Report of {}: {path}\n", units::counted(self.records.len(), "record"))
     }
 }
 
@@ -46,5 +46,5 @@ pub fn write_page(store: &Store) -> Result<Page, StoreError> {
 
 pub fn save_page(store: &Store, loaded: Loaded) -> Result<Page, StoreError> {
     let path = store.save_report(&fathomer_report::page(&loaded.records, &loaded.skipped))?;
-    Ok(Page { path, records: loaded.records.len(), skipped: loaded.skipped })
+    Ok(Page { path, records: loaded.records, skipped: loaded.skipped })
 }
