@@ -65,7 +65,11 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
             sheet.map(listing).transpose()
         });
         match listing {
-            Ok(listing) => listings.extend(listing.map(|listing| (name, listing))),
+            Ok(Some(listing)) => listings.push((name, listing)),
+            Ok(None) if is_meant && is_named_as_table(&name) => by_folder.notes.push(format!(
+                "Not used: {name}, as no row has the name of one of these images beside a label."
+            )),
+            Ok(None) => {}
             Err(_) if !is_named_as_table(&name) => {}
             Err(error) => failures.push((is_meant, error)),
         }

@@ -6,6 +6,7 @@ use crate::DataError;
 use crate::files::catalogue::{Catalogue, Part, Row};
 use crate::files::sheet::{Line, SPLIT_HEADINGS, even_lines};
 use crate::files::tree::Tree;
+use crate::images::is_named_as_image;
 
 const LABELS: [&str; 7] = ["label", "class", "sentiment", "category", "target", "topic", "rating"];
 const TEXTS: [&str; 7] = ["text", "review", "sentence", "content", "message", "comment", "body"];
@@ -87,6 +88,10 @@ impl Columns {
         let longest =
             || columns().max_by_key(|&column| values(column).map(str::len).sum::<usize>());
         let text = first.column(&TEXTS).or_else(longest)?;
+        // It labels images, which may be missing.
+        if !rest.is_empty() && values(text).all(|it| is_named_as_image(&it.to_lowercase())) {
+            return None;
+        }
         let repeating = columns()
             .filter(|column| *column != text && (2..=rest.len() / 2).contains(&distinct(column)));
         // A table of translations has the heading `target` too.

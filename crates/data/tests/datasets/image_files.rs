@@ -261,6 +261,16 @@ fn what_a_table_lacks_is_counted_and_what_it_garbles_is_refused() {
 }
 
 #[test]
+fn a_table_that_labels_nothing_is_named() {
+    for table in
+        ["file,label\n", "file\n1.png\n2.png\n3.png\n", "file,label\n7.png,cat\n8.png,dog\n"]
+    {
+        let survey = Folder::with(&tabled(table)).survey();
+        assert!(format!("{survey:?}").contains("Not used: labels.csv, as no row"), "{survey:?}");
+    }
+}
+
+#[test]
 fn padding_is_not_scored() {
     let all = Folder::with(&tabled(FINDINGS)).open(&X_RAYS, "", Split::Scored);
     let mut scorer = all.scorer(Metric::Auc);

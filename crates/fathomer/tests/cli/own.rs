@@ -63,11 +63,7 @@ fn a_comma_parts_names_but_not_a_path() {
     std::fs::rename(sandbox.path("own"), sandbox.path("small,old")).unwrap();
     let json = sandbox.run("run small,old/model.onnx memnet,deepq-small --mode infer --threads 1 --budget 10ms --json").exiting(0).json();
     let mut names = Vec::from_iter(
-        json["records"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["task"]["workload"].as_str().unwrap()),
+        json["records"].as_array().unwrap().iter().map(|it| it["workload"].as_str().unwrap()),
     );
     names.sort_unstable();
     assert_eq!(names, ["deepq-small", "memnet", "small,old/model.onnx"]);

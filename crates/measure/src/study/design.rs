@@ -139,7 +139,7 @@ impl Design {
             (_, [_, _, ..]) if !is_factor => {
                 return Err(format!("`{name:.40}` has several values; move it under [factors]"));
             }
-            ("title", _) => self.title.clone_from(&values[0]),
+            ("title", _) if !values[0].trim().is_empty() => self.title.clone_from(&values[0]),
             _ => {}
         }
         Ok(())
