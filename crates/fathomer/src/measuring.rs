@@ -82,8 +82,8 @@ impl SweepOptions {
 /// Commas part the names, but for those in the path of a file, or of `FILE.py:FUNCTION`.
 pub fn listed(words: Vec<String>) -> Vec<String> {
     let is_path = |word: &str| {
-        let module = word.rsplit_once(':').map_or(word, |(file, _)| file);
-        Path::new(word).exists() || Path::new(module).is_file()
+        let module = word.rsplit_once(':').filter(|(_, function)| !function.contains(','));
+        Path::new(word).exists() || module.is_some_and(|(file, _)| Path::new(file).is_file())
     };
     let parts = |word: String| match is_path(&word) {
         true => vec![word],
@@ -200,4 +200,10 @@ fn with_page_of_all(
         }
     }
     Answer { text, json, has_failures }
+}
+
+#[test]
+fn a_name_may_follow_a_function() {
+    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml:build");
+    assert_eq!(listed(vec![format!("{module},memnet")]), [module, "memnet"]);
 }
