@@ -39,6 +39,8 @@ class OpenVino(Runner):
 
     def compile(self, profiles: bool) -> Any:
         model = CORE.read_model(self.path)
+        if self.job["kind"] == "model":
+            seed_each_generator(model)
         if self.shapes and model.is_dynamic():
             known = [(port, self.shapes.get(name_of(port, self.job))) for port in model.inputs]
             model.reshape({port: ov.PartialShape(list(it)) for port, it in known if it is not None})
@@ -83,6 +85,13 @@ class OpenVino(Runner):
             if total > 0:
                 nodes.append((node.node_type, node.node_name, own))
         return nodes
+
+
+def seed_each_generator(model: Any) -> None:
+    """It would merge the two unseeded uniform draws that it makes each normal one from."""
+    generators = [op for op in model.get_ordered_ops() if op.get_type_name() == "RandomUniform"]
+    for seed, generator in enumerate(generators, 1):
+        generator.set_attribute("op_seed", seed)
 
 
 def infer(request: Any, feeds: Arrays) -> Any:

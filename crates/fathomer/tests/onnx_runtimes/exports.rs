@@ -123,6 +123,14 @@ fn small_models_pass_on_openvino() {
     assert_all(samples, |sample| assert_passes("openvino", sample));
 }
 
+/// The few draws of a small batch would not show a missing tail.
+#[test]
+#[ignore = "needs OpenVINO"]
+fn openvinos_noise_is_normal() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::fathomer(folder.path(), "check autoenc --mode infer --batch 128 --on openvino", 0);
+}
+
 #[test]
 #[ignore = "needs OpenVINO, and takes minutes"]
 fn large_models_pass_on_both_and_survive() {
