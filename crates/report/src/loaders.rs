@@ -33,16 +33,11 @@ pub fn sections(records: &[Record], medium: Medium) -> Vec<Section> {
     groups.retain(|group| seen.insert(group.key()));
     groups.reverse();
 
-    let has_machines =
-        groups.iter().any(|it| it.first().machine.name() != groups[0].first().machine.name());
+    let has_machines = groups.iter().any(|it| it.machine() != groups[0].machine());
     let mut sections = Vec::new();
-    for own in groups.chunk_by(|a, b| a.data() == b.data()) {
+    for own in groups.chunk_by(|a, b| a.data() == b.data() && a.machine() == b.machine()) {
         let data = own[0].data()
-            + &if has_machines {
-                format!(", on {}", own[0].first().machine.name())
-            } else {
-                String::new()
-            };
+            + &if has_machines { format!(", on {}", own[0].machine()) } else { String::new() };
         sections.extend(own.iter().map(|group| group.section(&data)));
         sections.extend(formats(own, &data, medium));
     }
@@ -85,7 +80,11 @@ impl<'a> Group<'a> {
     fn key(&self) -> impl Ord + use<'a> {
         let all = self.loaders.iter().flat_map(|(_, own)| own);
         let tasks = Vec::from_iter(all.map(|it| (&it.backend, &it.task)));
-        (self.first().machine.name(), self.first().data.as_ref().map(|data| &data.hash), tasks)
+        (self.machine(), self.first().data.as_ref().map(|data| &data.hash), tasks)
+    }
+
+    fn machine(&self) -> String {
+        self.first().machine.name()
     }
 
     fn data(&self) -> String {

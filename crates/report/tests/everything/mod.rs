@@ -176,3 +176,14 @@ fn a_board_of_inference_names_the_weights() {
         assert!(text.contains("with the weights best.safetensors (012345)."), "{text}");
     }
 }
+
+#[test]
+fn loaders_are_titled_with_their_own_machine() {
+    let mut records = copies(2);
+    records.retain(|record| record.loading.is_some());
+    records.iter_mut().for_each(|record| record.task.workload = "photos".into());
+    let page = page(&records, &[]);
+    for record in &records {
+        assert!(page.contains(&format!("images, on {}:", record.machine.name())));
+    }
+}
