@@ -41,9 +41,9 @@ pub enum Format {
 
 /// `90%` or `0.9`, from zero up to but not one.
 pub fn share(text: &str) -> Option<f64> {
-    let plain = || text.trim().replace(',', ".").parse().ok();
-    fathomer_typed::fraction_of_percent(text)
-        .or_else(plain)
+    let text = text.trim().replace(',', ".");
+    fathomer_typed::fraction_of_percent(&text)
+        .or_else(|| text.parse().ok())
         .filter(|share| (0.0..1.0).contains(share))
         .map(f64::abs)
 }

@@ -26,7 +26,10 @@ pub fn read_text(path: &Path, most_mebibytes: u64) -> Result<String, FileError> 
         Ok(text) => Ok(plain_lines(&text)),
         // A log of several processes may have a character cut in two, far from any figure.
         Err(NotText::DamagedUtf8(_)) => Ok(plain_lines(&String::from_utf8_lossy(&bytes))),
-        Err(_) => {
+        Err(error @ NotText::DamagedUtf16) => {
+            Err(refuse(format!("{error}; copy it again, or save it in UTF-8")))
+        }
+        Err(NotText::Binary) => {
             Err(refuse("it is not text; unpack it, or save it as plain text in UTF-8".into()))
         }
     }

@@ -1,8 +1,8 @@
-//! Percentages, such as `94%`, `2.5 %` and `2,5%`.
+//! Percentages, such as `94%` and `2.5 %`. A comma is refused, as `90,95%` may be meant as a list.
 
 /// The number before the sign, which must be there.
 pub fn percent(text: &str) -> Option<f64> {
-    let number = text.trim().strip_suffix('%')?.trim().replace(',', ".");
+    let number = text.trim().strip_suffix('%')?.trim();
     number.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
@@ -17,8 +17,8 @@ mod tests {
 
     #[test]
     fn a_percentage_needs_a_number_and_its_sign() {
-        assert_eq!(["2.5%", " 2,5 % "].map(percent), [Some(2.5); 2]);
-        assert_eq!(["2.5", "%", "nan%", "two%"].map(percent), [None; 4]);
+        assert_eq!(["2.5%", " 2.5 % "].map(percent), [Some(2.5); 2]);
+        assert_eq!(["2.5", "%", "nan%", "two%", "90,95%"].map(percent), [None; 5]);
     }
 
     #[test]

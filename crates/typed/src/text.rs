@@ -26,7 +26,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
         [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(UTF_16BE)?,
         _ => match str::from_utf8(bytes) {
             Ok(text) => text.into(),
-            Err(error) if is_mostly_utf8(bytes) && !bytes.contains(&0) => {
+            Err(error) if is_meant_as_utf8(bytes) && !bytes.contains(&0) => {
                 return Err(NotText::DamagedUtf8(error.valid_up_to()));
             }
             Err(_) => WINDOWS_1252.decode_without_bom_handling(bytes).0,
@@ -42,12 +42,13 @@ pub fn plain_lines(text: &str) -> String {
 }
 
 /// Text in another encoding seldom has a sound character of several bytes by chance.
-fn is_mostly_utf8(bytes: &[u8]) -> bool {
+fn is_meant_as_utf8(bytes: &[u8]) -> bool {
     let sound = bytes
         .utf8_chunks()
         .flat_map(|chunk| chunk.valid().chars())
         .filter(|letter| !letter.is_ascii());
-    sound.count() > bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
+    let damaged = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty());
+    bytes.starts_with("\u{feff}".as_bytes()) || sound.count() > damaged.count()
 }
 
 #[cfg(test)]
@@ -72,6 +73,7 @@ mod tests {
     #[test]
     fn damage_is_told_from_another_encoding() {
         assert_eq!(decode(b"\xc3\xa9\xc3\xa9\xc3\xa9\xff"), Err(NotText::DamagedUtf8(6)));
+        assert_eq!(decode(b"\xef\xbb\xbfXeon\xae"), Err(NotText::DamagedUtf8(7)));
         assert_eq!(decode(b"\xff\xfea"), Err(NotText::DamagedUtf16));
         assert_eq!(decode(b"\x1f\x8b\x08\0"), Err(NotText::Binary));
     }
