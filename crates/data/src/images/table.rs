@@ -57,16 +57,17 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
         return by_folder;
     }
     let names = Names::of(tree);
-    let (mut listings, mut failures) = (Vec::new(), Vec::new());
+    let (mut listings, mut failures, mut idle) = (Vec::new(), Vec::new(), Vec::new());
     for (name, file) in files {
         let is_meant = !has_classes || name.contains("label") || name.starts_with("data_entry");
+        let is_ours = tree.texts().iter().any(|text| lower_name(Path::new(&text.name)) == name);
         let listing = file.and_then(|file| parse(&file, &names)).and_then(|sheet| {
             let listing = |sheet| Ok(Listing::of(&sheet, &Columns::of(&sheet, is_meant)?, &names));
             sheet.map(listing).transpose()
         });
         match listing {
             Ok(Some(listing)) => listings.push((name, listing)),
-            Ok(None) if is_meant && is_named_as_table(&name) => by_folder.notes.push(format!(
+            Ok(None) if is_meant && is_ours && is_named_as_table(&name) => idle.push(format!(
                 "Not used: {name}, as no row has the name of one of these images beside a label."
             )),
             Ok(None) => {}
@@ -79,6 +80,7 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
         true => choose(listings, tree).finish(tree, &names),
         false => std::mem::take(&mut by_folder),
     };
+    catalogue.notes.extend(idle);
     for (is_meant, error) in failures {
         match is_meant && !is_labelled {
             true => catalogue.faults.push(error),

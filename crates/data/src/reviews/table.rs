@@ -89,7 +89,8 @@ impl Columns {
             || columns().max_by_key(|&column| values(column).map(str::len).sum::<usize>());
         let text = first.column(&TEXTS).or_else(longest)?;
         // It labels images, which may be missing.
-        if !rest.is_empty() && values(text).all(|it| is_named_as_image(&it.to_lowercase())) {
+        if values(text).filter(|it| is_named_as_image(&it.to_lowercase())).count() * 2 > rest.len()
+        {
             return None;
         }
         let repeating = columns()

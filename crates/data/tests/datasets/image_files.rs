@@ -263,11 +263,22 @@ fn what_a_table_lacks_is_counted_and_what_it_garbles_is_refused() {
 #[test]
 fn a_table_that_labels_nothing_is_named() {
     for table in
-        ["file,label\n", "file\n1.png\n2.png\n3.png\n", "file,label\n7.png,cat\n8.png,dog\n"]
+        ["file,label\n", "file\n1.png\n2.png\n3.png\n", "file,label\n7.png,cat\n8.png,dog\n9,cat\n"]
     {
         let survey = Folder::with(&tabled(table)).survey();
         assert!(format!("{survey:?}").contains("Not used: labels.csv, as no row"), "{survey:?}");
     }
+}
+
+#[test]
+fn such_a_table_is_named_beside_a_good_one_but_not_above_the_images() {
+    let idle = files([("other.csv", &b"file,label\n7.png,cat\n8.png,dog\n"[..])]);
+    let survey = Folder::with(&[tabled(FINDINGS), idle].concat()).survey();
+    assert!(format!("{survey:?}").contains("Not used: other.csv"), "{survey:?}");
+
+    let folder = Folder::with(&tabled("fruit,price\npear,90\n"));
+    let survey = fathomer_data::survey(&folder.path("images")).unwrap();
+    assert!(!format!("{survey:?}").contains("labels.csv"), "{survey:?}");
 }
 
 #[test]
