@@ -83,7 +83,7 @@ impl SweepOptions {
 pub fn listed(words: Vec<String>) -> Vec<String> {
     let is_path = |word: &str| {
         let module = word.rsplit_once(':').filter(|(_, function)| !function.contains(','));
-        Path::new(word).exists() || module.is_some_and(|(file, _)| Path::new(file).is_file())
+        Path::new(word).is_file() || module.is_some_and(|(file, _)| Path::new(file).is_file())
     };
     let parts = |word: String| match is_path(&word) {
         true => vec![word],
@@ -181,7 +181,10 @@ fn with_page_of_all(
     describe: impl FnOnce(&[Record]) -> String,
 ) -> Answer {
     let page = report::write_page(store);
-    let mut text = describe(page.as_ref().map_or(&[], |page| &page.records));
+    let mut text = match &page {
+        Ok(page) => describe(&page.records),
+        Err(_) => describe(&store.load().map(|found| found.records).unwrap_or_default()),
+    };
     let mut json = json!({
         "records": records,
         "comparisons": fathomer_analysis::comparisons(records),
@@ -206,4 +209,10 @@ fn with_page_of_all(
 fn a_name_may_follow_a_function() {
     let module = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml:build");
     assert_eq!(listed(vec![format!("{module},memnet")]), [module, "memnet"]);
+}
+
+#[test]
+fn a_folder_named_after_a_list_is_not_taken_for_it() {
+    let folder = tempfile::Builder::new().suffix(",vgg").tempdir().unwrap();
+    assert_eq!(listed(vec![folder.path().to_string_lossy().into_owned()])[1], "vgg");
 }

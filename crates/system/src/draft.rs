@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-/// A hidden file beside the one that it is to replace. It is removed unless it is published.
+/// A hidden file beside the one that it is to replace. Dropping it removes it; a kill leaves it behind.
 pub struct Draft {
     file: NamedTempFile,
     path: PathBuf,

@@ -44,7 +44,13 @@ impl Args {
                     PossibleValuesParser::new(workloads.chain(fathomer_zoo::suites()))
                 }
                 "on" if is_of_loaders => PossibleValuesParser::new(Backends::loader_names()),
-                "on" => PossibleValuesParser::new(Backends::discover().names()),
+                "on" => {
+                    // An outside backend is named by its file, and Bash's script does not quote names.
+                    let is_plain =
+                        |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
+                    let names = Backends::discover().names().into_iter();
+                    PossibleValuesParser::new(names.filter(|name| name.chars().all(is_plain)))
+                }
                 "device" => PossibleValuesParser::new(DEVICES),
                 "precision" => PossibleValuesParser::new(PRECISIONS),
                 _ => return argument,

@@ -60,8 +60,9 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self) -> Result<Answer, Failure> {
-        let (files, names): (Vec<_>, Vec<_>) =
-            self.what.iter().partition(|word| traces::is_meant(word));
+        let (files, names): (Vec<_>, Vec<_>) = crate::measuring::listed(self.what)
+            .into_iter()
+            .partition(|word| traces::is_meant(word));
         if !files.is_empty() {
             let is_measuring = !names.is_empty()
                 || !self.mode.is_empty()
@@ -85,7 +86,6 @@ impl Args {
             ));
         }
 
-        let names = names.into_iter().cloned().collect();
         let ceilings = self
             .peak_rate
             .zip(self.bandwidth)

@@ -8,7 +8,7 @@ use fathomer_measure::{Options, Target};
 
 use crate::measuring::{RankOptions, SweepOptions, ranked};
 use crate::options::{PriceOptions, duration, one_of};
-use crate::output::{Answer, Failure};
+use crate::output::{Answer, Failure, note};
 use crate::progress::Display;
 
 const EXAMPLES: &str = "A dataset that is missing is fetched.
@@ -123,6 +123,10 @@ impl Args {
             let records = plan.run(&mut display)?;
             drop(display);
             return Ok(ranked(plan.store(), &records));
+        }
+        // The parser waives `requires` once an option that rules a program out is given.
+        if self.name.is_some() || self.metric.is_some() {
+            note("warning: --name and --metric are for a program after `--`, and are not used");
         }
         let settings = Settings {
             target,

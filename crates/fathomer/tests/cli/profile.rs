@@ -148,6 +148,7 @@ fn a_failed_read_leaves_no_result() {
         ("sound.json empty.json", "empty.json: it holds no operation"),
         ("absent.json", "absent.json: it cannot be read"),
         ("sound.json memnet", "give traces alone"),
+        ("sound.json,memnet", "give traces alone"),
         ("sound.json --threads 2", "give traces alone"),
         ("memnet --ops ops.csv", "one --mode"),
         ("memnet --mode infer --ops ops.txt", ".json or .csv"),

@@ -1,6 +1,7 @@
 //! Real training of the smallest workloads.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -111,6 +112,33 @@ fn a_checkpoint_of_format_1_resumes() {
     let record = sandbox.record(&format!("{MEMNET} --resume old.safetensors"));
     assert_eq!(record["training"]["sittings"][1]["from_samples"], 4);
     assert_eq!(record["quality"], 1.0);
+}
+
+#[test]
+fn a_private_checkpoint_stays_private() {
+    let (sandbox, old) =
+        (Sandbox::with_stories(), include_bytes!("checkpoint-format-1.safetensors"));
+    sandbox.write("old.safetensors", old);
+    let path = sandbox.path("old.safetensors");
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    sandbox.record(&format!("{MEMNET} --resume old.safetensors"));
+    assert!(fs::read(&path).unwrap() != old);
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn rivals_are_ranked_though_the_page_cannot_be_written() {
+    let sandbox = Sandbox::with_stories();
+    fs::create_dir_all(sandbox.path("fathomer-results/report.html")).unwrap();
+    sandbox.run(MEMNET).exiting(1);
+    let outcome = sandbox.run(MEMNET).exiting(1);
+    assert!(outcome.stdout.contains("the fastest of 2"), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_name_without_a_program_is_not_dropped_in_silence() {
+    let outcome = Sandbox::with_stories().run(&format!("{MEMNET} --name mine")).exiting(0);
+    assert!(outcome.stderr.contains("are not used"), "{}", outcome.stderr);
 }
 
 #[test]

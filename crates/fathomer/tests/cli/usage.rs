@@ -32,6 +32,11 @@ fn help_fits_a_narrow_terminal_and_hides_the_internal_commands() {
 #[test]
 fn bash_completes_commands_options_and_workloads() {
     let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    for name in ["own", "ow$(echo ch)"] {
+        let path = sandbox.path(&format!("bin/fathomer-backend-{name}"));
+        std::os::unix::fs::symlink("/bin/sh", path).unwrap();
+    }
     sandbox.write("script", sandbox.run("completions bash").exiting(0).stdout);
     let offered = |typed: &str| {
         let script = "source \"$0\"; COMP_WORDS=(fathomer \"$@\"); COMP_CWORD=$#; \
@@ -45,6 +50,7 @@ fn bash_completes_commands_options_and_workloads() {
     assert_eq!(offered("run --mode tr"), "train");
     assert_eq!(offered("train memn"), "memnet");
     assert_eq!(offered("run --on onn"), "onnxruntime");
+    assert_eq!(offered("run --on ow"), "own");
     assert_eq!(offered("loaders --on ff"), "ffcv");
     assert_eq!(offered("run --device cu"), "cuda");
     for shell in ["zsh", "fish", "powershell", "elvish"] {

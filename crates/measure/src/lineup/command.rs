@@ -79,7 +79,7 @@ fn restate(record: &mut Record, flag: &str, value: String) {
     if let Some(at) = command.iter().position(|word| word == flag) {
         command.drain(at..command.len().min(at + 2));
     }
-    // Early records have no command.
+    // A stored record need not have a command.
     if !command.is_empty() {
         command.extend([flag.to_owned(), value]);
     }
