@@ -59,9 +59,14 @@ impl SweepOptions {
         Store::at(&self.results.folder)
     }
 
-    pub fn of(self, what: Vec<String>) -> Result<Options, Failure> {
+    /// For words as they were typed, each of which may list several names.
+    pub fn of(self, words: Vec<String>) -> Result<Options, Failure> {
+        self.of_names(listed(words))
+    }
+
+    pub fn of_names(self, what: Vec<String>) -> Result<Options, Failure> {
         Ok(Options {
-            what: listed(what),
+            what,
             contenders: self.on,
             batches: self.batch,
             threads: self.threads,
@@ -180,11 +185,7 @@ fn with_page_of_all(
     records: &[Record],
     describe: impl FnOnce(&[Record]) -> String,
 ) -> Answer {
-    let page = report::write_page(store);
-    let mut text = match &page {
-        Ok(page) => describe(&page.records),
-        Err(_) => describe(&store.load().map(|found| found.records).unwrap_or_default()),
-    };
+    let (mut text, page) = report::write_page(store, describe);
     let mut json = json!({
         "records": records,
         "comparisons": fathomer_analysis::comparisons(records),

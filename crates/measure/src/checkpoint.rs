@@ -187,14 +187,7 @@ impl Checkpoint {
             std::fs::create_dir(claim.annex())?;
             fathomer_tensor::save_atomically(&draft, tensors, &[(KEY.to_owned(), about)].into())
                 .map_err(|error| io::Error::other(cause_of(&error.to_string(), &draft)))?;
-            if let Ok(old) = self.path.metadata() {
-                // A private checkpoint stays private, where the file system has permissions.
-                let _ = std::fs::set_permissions(&draft, old.permissions());
-            }
-            std::fs::rename(draft, &self.path)?;
-            // Makes the new name durable too. Some file systems cannot, and the file is whole.
-            let _ = std::fs::File::open(self.folder()).and_then(|folder| folder.sync_all());
-            io::Result::Ok(())
+            fathomer_system::move_over(&draft, &self.path)
         };
         replace().map_err(|cause| {
             format!("cannot write the checkpoint {}: {cause}", self.path.display())

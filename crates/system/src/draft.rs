@@ -32,8 +32,7 @@ impl Draft {
     pub fn publish(self) -> io::Result<()> {
         self.file().sync_all()?;
         self.file.persist(&self.path)?;
-        // Some file systems cannot sync a folder, and the file is whole either way.
-        let _ = File::open(folder_of(&self.path)).and_then(|folder| folder.sync_all());
+        sync_name(&self.path);
         Ok(())
     }
 }
@@ -43,6 +42,22 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) ->
     let draft = Draft::of(path)?;
     write(draft.file())?;
     draft.publish()
+}
+
+/// Puts a finished file of the same file system in the place of `path`, with the old one's permissions.
+pub fn move_over(finished: &Path, path: &Path) -> io::Result<()> {
+    if let Ok(old) = path.metadata() {
+        // Not every file system has permissions.
+        let _ = std::fs::set_permissions(finished, old.permissions());
+    }
+    std::fs::rename(finished, path)?;
+    sync_name(path);
+    Ok(())
+}
+
+/// Some file systems cannot sync a folder, and the file is whole either way.
+fn sync_name(path: &Path) {
+    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
 }
 
 fn folder_of(path: &Path) -> &Path {

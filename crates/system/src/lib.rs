@@ -19,7 +19,7 @@ mod posix;
 mod reaper;
 mod seam;
 
-pub use draft::{Draft, replace_file};
+pub use draft::{Draft, move_over, replace_file};
 pub use gpu::Gpu;
 pub use group::{CHANNEL_FD, Group};
 pub use host::{Host, interpreter_in, user_cache};

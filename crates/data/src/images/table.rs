@@ -28,6 +28,15 @@ struct Listing {
     remarks: Catalogue,
 }
 
+/// A file that may hold the labels.
+struct Candidate {
+    /// In lower case.
+    name: String,
+    file: Result<File, DataError>,
+    /// In the folder above the images, so perhaps another dataset's.
+    is_above: bool,
+}
+
 /// Excel saves "Unicode text" as `.txt`, which counts if it names an image.
 pub(super) fn is_table(path: &Path) -> bool {
     let names_an_image = |file: File| {
@@ -50,7 +59,7 @@ pub(super) fn catalogue_of(tree: &Tree, path: &Path) -> Result<Option<Catalogue>
 }
 
 /// From the tables among or just above the images, if any gives labels; else what the folders say.
-pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
+pub(super) fn catalogue(tree: &Tree, by_folder: Catalogue) -> Catalogue {
     let has_classes = by_folder.classes.len() > 1;
     let files = candidates(tree, has_classes);
     if files.is_empty() {
@@ -58,16 +67,15 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
     }
     let names = Names::of(tree);
     let (mut listings, mut failures, mut idle) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, file) in files {
+    for Candidate { name, file, is_above } in files {
         let is_meant = !has_classes || name.contains("label") || name.starts_with("data_entry");
-        let is_ours = tree.texts().iter().any(|text| lower_name(Path::new(&text.name)) == name);
         let listing = file.and_then(|file| parse(&file, &names)).and_then(|sheet| {
             let listing = |sheet| Ok(Listing::of(&sheet, &Columns::of(&sheet, is_meant)?, &names));
             sheet.map(listing).transpose()
         });
         match listing {
             Ok(Some(listing)) => listings.push((name, listing)),
-            Ok(None) if is_meant && is_ours && is_named_as_table(&name) => idle.push(format!(
+            Ok(None) if is_meant && !is_above && is_named_as_table(&name) => idle.push(format!(
                 "Not used: {name}, as no row has the name of one of these images beside a label."
             )),
             Ok(None) => {}
@@ -78,7 +86,7 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
     let is_labelled = !listings.is_empty();
     let mut catalogue = match is_labelled {
         true => choose(listings, tree).finish(tree, &names),
-        false => std::mem::take(&mut by_folder),
+        false => by_folder,
     };
     catalogue.notes.extend(idle);
     for (is_meant, error) in failures {
@@ -90,8 +98,7 @@ pub(super) fn catalogue(tree: &Tree, mut by_folder: Catalogue) -> Catalogue {
     catalogue
 }
 
-/// Each with its lower-cased name.
-fn candidates(tree: &Tree, has_classes: bool) -> Vec<(String, Result<File, DataError>)> {
+fn candidates(tree: &Tree, has_classes: bool) -> Vec<Candidate> {
     let mut files = Vec::new();
     for extension in [".csv", ".tsv", ".txt"] {
         let named = tree.texts().iter().map(|text| (lower_name(Path::new(&text.name)), text));
@@ -103,10 +110,11 @@ fn candidates(tree: &Tree, has_classes: bool) -> Vec<(String, Result<File, DataE
             found.retain(|(_, text)| depth(&text.name) == least);
         }
         if found.len() <= MAX_TABLES {
-            files.extend(found.into_iter().map(|(name, text)| (name, tree.read(text))));
+            let read = |(name, text)| Candidate { name, file: tree.read(text), is_above: false };
+            files.extend(found.into_iter().map(read));
         }
     }
-    if !has_classes && !files.iter().any(|(name, _)| is_named_as_table(name)) {
+    if !has_classes && !files.iter().any(|it| is_named_as_table(&it.name)) {
         let above = std::path::absolute(tree.root()).ok();
         let entries =
             above.and_then(|root| fs::read_dir(root.parent()?).ok()).into_iter().flatten();
@@ -118,7 +126,7 @@ fn candidates(tree: &Tree, has_classes: bool) -> Vec<(String, Result<File, DataE
         let sound = tables.into_iter().take(MAX_TABLES).filter_map(|(name, path)| {
             let file =
                 read_file(&path).ok().filter(|file| !file.bytes.is_empty() && file.text().is_ok());
-            Some((name, Ok(file?)))
+            Some(Candidate { name, file: Ok(file?), is_above: true })
         });
         files.extend(sound);
     }

@@ -165,8 +165,7 @@ impl Args {
             trial: None,
         };
         let (backends, mut display) = (Backends::discover(), Display::new());
-        let options =
-            fathomer_measure::Options { what: vec![self.what], ..self.sweep.of(Vec::new())? };
+        let options = self.sweep.of_names(vec![self.what])?;
         let plan = Plan::new(options, settings, &backends, &mut display)?;
         let records = plan.run(&backends, &mut display)?;
         drop(display);

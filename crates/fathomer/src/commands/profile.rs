@@ -98,7 +98,8 @@ impl Args {
             timeline: self.timeline.clone(),
         };
         let mut display = Display::new();
-        let plan = Plan::new(self.sweep.of(names)?, settings, &Backends::discover(), &mut display)?;
+        let plan =
+            Plan::new(self.sweep.of_names(names)?, settings, &Backends::discover(), &mut display)?;
         display.announce(&plan.sweep, None);
         let records = plan.run(&mut display)?;
         drop(display);

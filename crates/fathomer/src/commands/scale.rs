@@ -149,7 +149,7 @@ impl Args {
             timeline: self.timeline.clone(),
         };
         let (options, mut display) =
-            (self.ranks.add_as_given(self.sweep.of(self.what)?)?, Display::new());
+            (self.ranks.add_as_given(self.sweep.of_names(self.what)?)?, Display::new());
         let plan = Plan::new(options, settings, &Backends::discover(), &mut display)?;
         display.announce(&plan.sweep, None);
         let records = plan.run(&mut display)?;

@@ -38,10 +38,15 @@ pub fn load(store: &Store) -> Result<Loaded, StoreError> {
     Ok(loaded)
 }
 
-/// Of all that the store holds.
-pub fn write_page(store: &Store) -> Result<Page, StoreError> {
+/// Of all that the store holds, which `describe` is given even if the page cannot be saved.
+pub fn write_page(
+    store: &Store,
+    describe: impl FnOnce(&[Record]) -> String,
+) -> (String, Result<Page, StoreError>) {
     let _turn = store.turn_at_report();
-    save_page(store, load(store)?)
+    let loaded = load(store);
+    let text = describe(loaded.as_ref().map_or(&[], |loaded| &loaded.records));
+    (text, loaded.and_then(|loaded| save_page(store, loaded)))
 }
 
 pub fn save_page(store: &Store, loaded: Loaded) -> Result<Page, StoreError> {
