@@ -70,6 +70,8 @@ pub(crate) struct Catalogue {
     pub classes: Vec<String>,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
+    /// Tables that seem meant to label the samples, but name none of them.
+    pub idle_tables: Vec<String>,
     /// Problems that a run can go on with.
     pub warnings: Vec<DataError>,
     /// Problems that stop a run.
@@ -128,6 +130,11 @@ impl Catalogue {
             [only] => format!("all its {noun}s are of one class, `{only}`"),
             _ => return Ok(()),
         };
+        if !self.idle_tables.is_empty() {
+            let tables = some_of(&self.idle_tables);
+            let cause = format!("{cause}, as no row of {tables} has one's name beside a label");
+            return Err(DataError::invalid(tree.root(), cause, "correct the names in the table"));
+        }
         let remedy = "give the folder that holds a folder for each class, or add a label table \
                       in CSV form";
         Err(DataError::invalid(tree.root(), cause, remedy))

@@ -75,9 +75,7 @@ pub(super) fn catalogue(tree: &Tree, by_folder: Catalogue) -> Catalogue {
         });
         match listing {
             Ok(Some(listing)) => listings.push((name, listing)),
-            Ok(None) if is_meant && !is_above && is_named_as_table(&name) => idle.push(format!(
-                "Not used: {name}, as no row has the name of one of these images beside a label."
-            )),
+            Ok(None) if is_meant && !is_above && is_named_as_table(&name) => idle.push(name),
             Ok(None) => {}
             Err(_) if !is_named_as_table(&name) => {}
             Err(error) => failures.push((is_meant, error)),
@@ -88,7 +86,12 @@ pub(super) fn catalogue(tree: &Tree, by_folder: Catalogue) -> Catalogue {
         true => choose(listings, tree).finish(tree, &names),
         false => by_folder,
     };
-    catalogue.notes.extend(idle);
+    catalogue.notes.extend(idle.iter().map(|name| {
+        format!("Not used: {name}, as no row has the name of one of these images beside a label.")
+    }));
+    if !is_labelled {
+        catalogue.idle_tables = idle;
+    }
     for (is_meant, error) in failures {
         match is_meant && !is_labelled {
             true => catalogue.faults.push(error),

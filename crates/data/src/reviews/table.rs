@@ -89,8 +89,10 @@ impl Columns {
             || columns().max_by_key(|&column| values(column).map(str::len).sum::<usize>());
         let text = first.column(&TEXTS).or_else(longest)?;
         // It labels images, which may be missing.
-        if values(text).filter(|it| is_named_as_image(&it.to_lowercase())).count() * 2 > rest.len()
-        {
+        let may_be_ids = first.column(&TEXTS).is_none();
+        let names_a_file =
+            |cell: &&str| is_named_as_image(&cell.to_lowercase()) || may_be_ids && is_id(cell);
+        if values(text).filter(names_a_file).count() * 2 > rest.len() {
             return None;
         }
         let repeating = columns()
@@ -104,4 +106,9 @@ impl Columns {
             || first.column(&LABELS).is_some();
         Some(Self { text, label, split, has_header })
     }
+}
+
+/// Such as `img_0042` or a hash.
+fn is_id(cell: &str) -> bool {
+    cell.contains(|letter: char| letter.is_ascii_digit()) && !cell.contains(char::is_whitespace)
 }

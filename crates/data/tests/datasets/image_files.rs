@@ -265,8 +265,10 @@ fn a_table_that_labels_nothing_is_named() {
     for table in
         ["file,label\n", "file\n1.png\n2.png\n3.png\n", "file,label\n7.png,cat\n8.png,dog\n9,cat\n"]
     {
-        let survey = Folder::with(&tabled(table)).survey();
+        let folder = Folder::with(&tabled(table));
+        let survey = folder.survey();
         assert!(format!("{survey:?}").contains("Not used: labels.csv, as no row"), "{survey:?}");
+        folder.assert_refused(&PHOTOS, "", &["no row of labels.csv", "correct the names"]);
     }
 }
 

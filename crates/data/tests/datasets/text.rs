@@ -85,6 +85,17 @@ fn a_table_of_texts_reads_as_spreadsheets_save_it() {
 }
 
 #[test]
+fn ids_are_texts_only_under_a_heading_that_says_so() {
+    let rows = "img_01,cat\nimg_02,dog\nimg_03,cat\nimg_04,dog\n";
+    let open = |header: &str| {
+        let folder = Folder::with(&files([("all.csv", format!("{header}{rows}").as_bytes())]));
+        fathomer_data::Dataset::open(&ROOMY, &folder.path(""), Split::Scored).map(|it| it.samples())
+    };
+    assert!(open("id,label\n").is_err() && open("").is_err());
+    assert_eq!(open("text,label\n").unwrap(), 4);
+}
+
+#[test]
 fn a_stray_quote_swallows_no_rows() {
     let rows = "text,label\n\"Bold start,1\nPlain,0\nDull,0.0\nA 12\" record,1.0\nFine,1\n";
     let tabs = Folder::with(&files([("r.tsv", rows.replace(',', "\t").as_bytes())]));
