@@ -47,13 +47,18 @@ impl Mock {
         self.note("pids").split_whitespace().filter_map(state).collect()
     }
 
+    /// A shell whose child was stopped inside `vfork` stays in `D`, and is as still as one in `T`.
+    fn stopped_states(&self) -> String {
+        self.states().replace('D', "T")
+    }
+
     fn assert_all_gone(&self) {
         self.await_states("");
     }
 
     fn await_states(&self, wanted: &str) {
         let start = Instant::now();
-        while self.states() != wanted {
+        while self.stopped_states() != wanted {
             assert!(start.elapsed() < Duration::from_secs(30), "{}: {}", self.name, self.states());
             std::thread::sleep(Duration::from_millis(5));
         }
@@ -128,8 +133,9 @@ fn suspension_and_dropping_reach_children() {
         if is_fallback() {
             assert!(mock.states().starts_with('T'), "it awaits the leader alone");
             mock.await_states("TT");
+        } else {
+            assert_eq!(mock.stopped_states(), "TT");
         }
-        assert_eq!(mock.states().replace('D', "T"), "TT");
         worker.resume().unwrap();
         assert!(!mock.states().contains('T'));
         worker.time(ONE_STEP).unwrap();
