@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 /// Raise this when a change to the check makes stored calibrations wrong.
-const METHOD: u32 = 1;
+const METHOD: u32 = 2;
 const CHECKSUM_BYTES: usize = 32;
 
 pub(super) struct Cache {

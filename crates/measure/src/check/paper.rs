@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use fathomer_backends::Fault;
-use fathomer_model::{Dims, Entry, Layer, Model, RandomKind, Role, State};
+use fathomer_model::{Dims, Entry, Init, Layer, Model, RandomKind, Role, State};
 use fathomer_tensor::{Tensor, Tensors};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -124,6 +124,11 @@ impl<'a> Paper<'a> {
                 }
             }
         }
+        for state in self.model.state.iter().filter(|state| state.init == Init::Identity) {
+            if let Some(filters) = weights.to_mut().get_mut(&state.name) {
+                blur_identities(filters, &mut random);
+            }
+        }
         weights
     }
 
@@ -210,6 +215,20 @@ impl<'a> Paper<'a> {
     }
 }
 
+/// A filter that copies its input hides a kernel that is flipped. It also hands equal pixels to a
+/// max-pool as ties, which rounding breaks but no nudge does, as a nudge leaves zeros alone.
+fn blur_identities(filters: &mut Tensor, random: &mut ChaCha8Rng) {
+    let taps: usize = filters.shape()[1..].iter().product();
+    let deviation = ROUGHNESS / (taps as f32).sqrt();
+    for filter in filters.as_f32_mut().into_iter().flat_map(|values| values.chunks_mut(taps)) {
+        if filter.iter().filter(|tap| **tap != 0.0).eq([&1.0]) {
+            for tap in filter {
+                *tap += deviation * random.sample::<f32, _>(StandardNormal);
+            }
+        }
+    }
+}
+
 /// A stage, from one set of weights.
 pub(super) struct Trial<'a> {
     pub stage: Stage,
@@ -244,4 +263,14 @@ impl Trial<'_> {
             Stage::Steps => Question::Steps { weights, draws: &self.draws },
         }
     }
+}
+
+#[test]
+fn only_an_identity_is_blurred_and_only_a_little() {
+    let (identity, pruned) = ([0.0, 0.0, 1.0, 0.0], [0.0, 0.0, 0.7, 0.0]);
+    let mut filters = Tensor::f32([2, 1, 2, 2], [identity, pruned].concat());
+    blur_identities(&mut filters, &mut ChaCha8Rng::seed_from_u64(0));
+    let (blurred, kept) = filters.as_f32().unwrap().split_at(4);
+    assert!(blurred.iter().zip(identity).all(|(new, old)| *new != old && (new - old).abs() < 0.2));
+    assert_eq!(kept, pruned);
 }
