@@ -16,7 +16,8 @@ const UNLABELLED: &str = "unsup";
 
 const LAYOUT: Layout = Layout {
     dataset: "IMDB",
-    expected: "aclImdb_v1.tar.gz, a folder of texts for each class, or a table of texts and labels",
+    expected: "aclImdb_v1.tar.gz, a folder of texts for each class, or a table with the columns \
+               `text` and `label`",
     names: &["aclimdb", "aclimdbv1", "imdb"],
     folders: &["train/neg", "train/pos", "test/neg", "test/pos"],
     owns: |name| name.ends_with(".txt"),

@@ -91,7 +91,10 @@ fn ids_are_texts_only_under_a_heading_that_says_so() {
         let folder = Folder::with(&files([("all.csv", format!("{header}{rows}").as_bytes())]));
         fathomer_data::Dataset::open(&ROOMY, &folder.path(""), Split::Scored).map(|it| it.samples())
     };
-    assert!(open("id,label\n").is_err() && open("").is_err());
+    for header in ["id,label\n", ""] {
+        let refusal = open(header).unwrap_err().to_string();
+        assert!(refusal.contains("the columns `text` and `label`"), "{refusal}");
+    }
     assert_eq!(open("text,label\n").unwrap(), 4);
 }
 
